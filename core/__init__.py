@@ -1,0 +1,1 @@
+"""What every stage agrees on: tables, scales, queries, files and errors."""

@@ -1,0 +1,1 @@
+"""Files in and out. `Reader` and `write_table` serve every command."""

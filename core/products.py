@@ -1,0 +1,94 @@
+"""A product as the one text that a judge reads, from a catalog or from a table's own columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from .errors import InputError
+from .files.reader import Reader, Rows, Source, as_text
+from .files.spool import BATCH_ROWS, batches_of
+from .queries import stable_hash
+from .tables import CATALOG, FILE, PRODUCT_FIELDS, ROW, Table
+
+DEFAULT_FIELDS = tuple(PRODUCT_FIELDS)
+_BATCH_ROWS = 10_000  # products are long
+
+
+def read_with_products(
+    reader: Reader, source: Source, table: Table, catalog: Source | None, fields: Sequence[str]
+) -> tuple[Rows, "Products"]:
+    """A table of pairs and their products. The first field must be there; the rest may be."""
+
+    def with_fields(table: Table) -> Table:
+        aliases = {**dict.fromkeys(fields, ""), **table.aliases}
+        return replace(table, aliases=aliases).needing(fields[0])
+
+    rows = reader.read(source, with_fields(table) if catalog is None else table)
+    listed = None if catalog is None else reader.read(catalog, with_fields(CATALOG))
+    return rows, Products(rows, listed, fields)
+
+
+class Products:
+    """The products of a table of pairs. Only their ids and hashes are kept in memory."""
+
+    def __init__(self, pairs: Rows, catalog: Rows | None, fields: Sequence[str]) -> None:
+        self.source = catalog or pairs
+        self.fields = [field for field in fields if field in self.source.columns]
+        schema = self.source.frame.collect_schema()
+        values = [as_text(field, schema[field], self.source.name) for field in self.fields]
+        named = [
+            f"{field.replace('_', ' ')}: " + value
+            for field, value in zip(self.fields[1:], values[1:], strict=True)
+        ]
+        text = pl.concat_str(values[0], *named, separator=" | ", ignore_nulls=True)
+        self._text = text.replace("", None).alias("_text")
+        self._wanted = self.source.frame
+        self._index = None
+        self.batch_rows = BATCH_ROWS if catalog else _BATCH_ROWS  # for reading the pairs
+        if catalog:
+            both = "market" in pairs.columns and "market" in catalog.columns
+            self._ids = ["market", "product_id"] if both else ["product_id"]
+            ids = pairs.frame.select(self._ids).unique().collect().lazy()
+            self._wanted = catalog.frame.join(ids, self._ids, "semi", nulls_equal=True)
+            self._index = self._index_catalog()
+
+    def hashed(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Add `_hash` to a batch of the pairs: null for an unknown product or one without text."""
+        if self._index is None:
+            return pairs.with_columns(_hashes(pairs.select(self._text).to_series()))
+        return pairs.join(self._index, self._ids, "left", maintain_order="left", nulls_equal=True)
+
+    def with_texts(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Add `_hash` and `_text` to pairs that fit in memory."""
+        texts = pl.concat(self.texts()).unique("_hash")
+        return self.hashed(pairs).join(texts, "_hash", "left", maintain_order="left")
+
+    def texts(self) -> Iterator[pl.DataFrame]:
+        """Batches of `_text` and `_hash`."""
+        return self._batches()
+
+    def _batches(self, *columns: str) -> Iterator[pl.DataFrame]:
+        # A shop's export repeats a product's id, without its text, for each variant.
+        rows = self._wanted.select(*columns, self._text).drop_nulls("_text")
+        for batch in batches_of(rows, _BATCH_ROWS):
+            yield batch.with_columns(_hashes(batch["_text"]))
+
+    def _index_catalog(self) -> pl.DataFrame:
+        batches = self._batches(*self._ids, FILE, ROW)
+        index = pl.concat(batch.drop("_text") for batch in batches).drop_nulls("product_id")
+        index = index.unique([*self._ids, "_hash"], keep="first", maintain_order=True)
+        if len(twice := index.filter(pl.len().over(self._ids) > 1).sort(*self._ids, FILE, ROW)):
+            first, second = twice.head(2).rows(named=True)
+            by_market = "market" in self.source.columns and "market" not in self._ids
+            raise InputError(
+                f"{second[FILE]}, row {second[ROW]}: product {first['product_id']} has other text "
+                f"in {first[FILE]}, row {first[ROW]}. "
+                + ("Give the pairs a market column too." if by_market else "Keep one of them.")
+            )
+        return index.select(*self._ids, "_hash")
+
+
+def _hashes(texts: pl.Series) -> pl.Series:
+    hashes = [None if text is None else stable_hash(text) for text in texts]
+    return pl.Series("_hash", hashes, pl.Int64)
