@@ -1,0 +1,56 @@
+"""Everything about a judge but its weights. A trained judge keeps it in `judge.json`."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ..core.errors import InputError
+from ..core.records import Record
+from ..core.scales import Scale
+from .calibration import Calibration
+from .options import Precision
+from .prompts import Prompt
+
+MANIFEST = "judge.json"
+FORMAT_VERSION = 1
+
+Kind = Literal["llm", "cross-encoder"]
+Canaries = list[list[float]]  # the logits of a few fixed prompts
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    kind: Kind
+    base: str  # a model id, or a folder's absolute path
+    revision: str | None = None
+    base_digest: str | None = None  # set where the judge's own folder holds only an adapter
+    scale: Scale
+    fields: tuple[str, ...]
+    prompt: Prompt
+    precision: Precision
+    calibration: Calibration
+    canaries: dict[Precision, Canaries] = Field(default_factory=dict)
+    training_queries: tuple[str, ...] = ()  # normalised; validation queries too
+    report: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        fields = read_json_object(folder / MANIFEST)
+        if fields.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {fields.get('format_version')}, and this release "
+                f"reads {FORMAT_VERSION}. Upgrade shelfjudge."
+            )
+        return cls.parse(fields, folder / MANIFEST)
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.model_dump_json(indent=1), "utf-8")
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path} can't be read: {error}") from None

@@ -1,0 +1,90 @@
+"""Find a model's files, and tell when their content has changed."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from ..core.errors import InputError
+from .manifest import Kind, read_json_object
+
+_DOWNLOADED = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
+_DECISIVE = ["*.safetensors", "*.onnx", "*config.json", "tokenizer.*", "vocab.*", "merges.txt"]
+
+
+def cache_folder(name: str) -> Path:
+    return user_cache_path("shelfjudge") / name
+
+
+def find_model(source: str, revision: str | None = None) -> tuple[Path, str | None]:
+    """A local folder, or a hub model's download with its commit."""
+    if (folder := Path(source).expanduser()).is_dir():
+        folder, revision = folder.resolve(), None
+    else:
+        from huggingface_hub import snapshot_download
+
+        try:
+            found = snapshot_download(
+                source, revision=revision, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"]
+            )
+        except Exception as error:  # the hub client raises its own, httpx's and the system's
+            cause = next(filter(None, str(error).splitlines()), type(error).__name__)
+            raise InputError(
+                f"{source} is not a folder, and can't be fetched as a model id: {cause} "
+                "(A gated model needs `hf auth login`.)"
+            ) from None
+        folder = Path(str(found))
+        revision = folder.name
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(f"{source} has no .safetensors weights, and no other kind is loaded.")
+    return folder, revision
+
+
+def kind_of(folder: Path, trainable: bool = False) -> Kind:
+    """With `trainable`, a bare encoder counts as a cross-encoder: training gives it a head."""
+    config = read_json_object(folder / "config.json")
+    architecture = "".join(config.get("architectures") or [])
+    if architecture.endswith(("ForCausalLM", "LMHeadModel")):
+        return "llm"
+    one_logit = len(config.get("id2label", "01")) == 1
+    if trainable or (architecture.endswith("ForSequenceClassification") and one_logit):
+        return "cross-encoder"
+    raise InputError(
+        f"A judge is a causal LLM or a cross-encoder with one logit, and this {architecture} is "
+        "neither. `shelfjudge judge train --base` makes a cross-encoder from any BERT-like model."
+    )
+
+
+def digest(folder: Path) -> str:
+    """A hash of the weights, configuration and tokenizer in a folder, wherever it is moved."""
+    files = sorted({file for pattern in _DECISIVE for file in folder.glob(pattern)})
+    listing = "".join(f"{file.name} {_file_digest(file)}\n" for file in files)
+    return hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _file_digest(file: Path) -> str:
+    # No program can set a file's change time, so new content never finds an old hash.
+    stat = file.stat()
+    identity = f"{file.resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    note = cache_folder("digests") / hashlib.sha256(identity.encode()).hexdigest()
+    with suppress(OSError):
+        if len(known := note.read_text()) == 64:
+            return known
+    with file.open("rb") as content:
+        result = hashlib.file_digest(content, "sha256").hexdigest()
+    with suppress(OSError):  # a read-only home only costs time
+        if stat.st_size > 1 << 24:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(result)
+    return result
+
+
+def gpu_bytes() -> int:
+    """The first GPU's memory, or 0. Importing torch takes seconds, so look for a driver first."""
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return 0
+    import torch
+
+    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0

@@ -1,0 +1,1 @@
+"""Judges on vLLM: start a server, check one, and score through it."""

@@ -1,0 +1,5 @@
+"""The label store: judges, their labels, and human judgments."""
+
+from .store import Store
+
+__all__ = ["Store"]

@@ -1,0 +1,1 @@
+"""Alembic migrations. They run by themselves when a store is opened."""

@@ -1,0 +1,81 @@
+"""Open a store, and sum up what it holds."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import Table, func, select
+
+from ...core.errors import InputError
+from ...core.files.reader import naming
+from ..judge import Judge
+from ..options import DEFAULT_STORE
+from . import schema
+from .database import Database
+from .judges import StoredJudges
+from .judgments import StoredJudgments
+from .labels import StoredLabels
+
+StorePath = str | os.PathLike[str]
+
+
+class Store:
+    """A SQLite file that jobs and trainers can use at the same time."""
+
+    def __init__(self, path: StorePath = DEFAULT_STORE, *, create: bool = True) -> None:
+        """Without `create`, a store that doesn't exist reads as an empty one."""
+        name = os.fspath(path).removeprefix("sqlite:///")
+        if "://" in name or not name:
+            raise InputError("A store is a SQLite file: give its path.")
+        self.path = Path(name).expanduser()
+        if create:
+            with naming(name):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._database = Database(self.path if create or self.path.exists() else None)
+        self._database.name = name
+        self.judges = StoredJudges(self._database)
+        self.judgments = StoredJudgments(self._database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def labels(self, judge: Judge) -> StoredLabels:
+        return StoredLabels(self._database, judge, self.judges.id_of(judge))
+
+    def status(self) -> dict[str, Any]:
+        if not self.path.exists():
+            raise InputError(f"{self.path}: no such store. `shelfjudge label` makes one.")
+        pinned = [judge.fingerprint for judge in self.judges.all(only_pinned=True)]
+        judged = schema.judgments.c
+        by_scale = select(
+            judged.scale,
+            func.count().label("judgments"),
+            func.count(judged.query_key.distinct()).label("queries"),
+            func.count(judged.rater.distinct()).label("raters"),
+        ).group_by(judged.scale)
+        with self._database.connect() as connection:
+
+            def count(table: Table, judge: Judge) -> int:
+                rows = select(func.count()).select_from(table)
+                return connection.scalar(rows.filter_by(judge_id=self.judges.id_of(judge))) or 0
+
+            return {
+                "store": str(self.path),
+                "format_version": schema.REVISION,
+                "bytes": self.path.stat().st_size,
+                "judges": [
+                    {
+                        "judge": judge.name,
+                        "source": judge.source,
+                        "scale": judge.manifest.scale.name,
+                        "pinned": judge.fingerprint in pinned,
+                        "labels": count(schema.labels, judge),
+                        "failed": count(schema.failures, judge),
+                    }
+                    for judge in self.judges.all()
+                ],
+                "judgments": [dict(row) for row in connection.execute(by_scale).mappings()],
+            }

@@ -1,0 +1,1 @@
+"""Fit a judge to human judgments, or to another judge's labels."""
