@@ -1,0 +1,62 @@
+"""The `shelfjudge` command. Commands import what they need when they run, so `--help` is quick."""
+
+import logging
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from ..core.errors import ShelfjudgeError
+from ..core.settings import Commands, load_defaults
+from .commands import demo, evaluate, judge, label, store
+
+INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app.command()(demo.demo)
+app.command()(label.label)
+app.add_typer(judge.app, name="judge")
+app.add_typer(store.app, name="store")
+app.add_typer(evaluate.app, name="eval")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("shelfjudge"))
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    """Graded relevance labels for product search.
+
+    Any option can stand in shelfjudge.toml, or in a variable such as SHELFJUDGE_CATALOG.
+    """
+    context.default_map = load_defaults(_outline(context.command))
+
+
+def _outline(command: Any) -> Commands:
+    if hasattr(command, "commands"):
+        return {name: _outline(inner) for name, inner in command.commands.items()}
+    options = (param for param in command.params if param.param_type_name == "option")
+    return {option.name: list if option.multiple else str for option in options}
+
+
+def main() -> None:
+    log = logging.getLogger("shelfjudge")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    try:
+        app(prog_name="shelfjudge")
+    except ShelfjudgeError as error:
+        log.error(f"Error: {error}")
+        sys.exit(error.exit_status)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            log.error("Stopped. The same command goes on from what was saved.")
+        raise

@@ -1,0 +1,127 @@
+"""`shelfjudge eval ...`."""
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from ... import labeling
+from ...core.options import Reading
+from ...labeling.options import DEFAULT_STORE
+from .options import Json, ScaleOption, with_groups
+from .output import report, table
+
+if TYPE_CHECKING:
+    from ...eval import Agreement, Interval
+
+app = Typer(help="Measure runs and labels against human judgments.", no_args_is_help=True)
+
+JudgmentsOption = Annotated[str, Option(help="The human grades.")]
+JudgesStore = Annotated[str, Option(help="The store that knows a judge's training queries.")]
+
+
+def _trained_on(store: str) -> Callable[[str], Collection[str]]:
+    def queries(name: str) -> Collection[str]:
+        with labeling.Store(store, create=False) as opened:
+            return opened.judges.training_queries(name)
+
+    return queries
+
+
+@app.command()
+@with_groups
+def run(
+    runs: Annotated[list[str], Argument(help="Runs or labels. The first is the baseline.")],
+    judgments: JudgmentsOption,
+    reading: Reading,
+    metric: Annotated[list[str] | None, Option(help="Such as nDCG@10. Repeat it for more.")] = None,
+    scale: ScaleOption = None,
+    per_query: Annotated[str | None, Option(help="Write each query's values to a file.")] = None,
+    store: JudgesStore = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Ranking metrics with 95% intervals, and paired differences between runs."""
+    from ...core.files.writer import check_destination, write_table
+    from ...eval import evaluate_runs
+
+    if per_query:
+        check_destination(per_query, judgments, *runs)
+    found = evaluate_runs(
+        runs,
+        judgments,
+        metrics=metric or (),
+        scale=scale,
+        trained_on=_trained_on(store),
+        reading=reading,
+    )
+    if per_query:
+        write_table(found.per_query, per_query)
+    first = next(iter(found.runs))
+    columns = {name: (values, ".4f") for name, values in found.runs.items()}
+    columns |= {f"{name} - {first}": (v, "+.4f") for name, v in found.differences.items()}
+    rows = [[m, *(f"{v[m]:{spec}}" for v, spec in columns.values())] for m in found.runs[first]]
+    result = {
+        "runs": {name: _values(values) for name, values in found.runs.items()},
+        "intervals": {name: _ends(values) for name, values in found.runs.items()},
+        "differences": {
+            name: {metric: interval._asdict() for metric, interval in values.items()}
+            for name, values in found.differences.items()
+        },
+        "queries": found.queries,
+        "left_out": found.left_out,
+        "scale": found.scale.name,
+        "gains": dict(zip(found.scale.names, found.scale.gains, strict=True)),
+    }
+    heading = f"{found.queries:,} queries, 95% intervals. Gains: {found.scale.describe_gains()}."
+    report(json, result, f"{heading}\n{table(['', *columns], rows)}")
+
+
+@app.command()
+@with_groups
+def agreement(
+    labels: Annotated[str, Argument(help="A judge's grades.")],
+    judgments: JudgmentsOption,
+    reading: Reading,
+    by: Annotated[str | None, Option(help="Also report for each value of this column.")] = None,
+    scale: ScaleOption = None,
+    store: JudgesStore = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Accuracy, F1, kappa, calibration and confusion against human grades."""
+    from ...eval import evaluate_agreement
+
+    found = evaluate_agreement(
+        labels, judgments, by=by, scale=scale, trained_on=_trained_on(store), reading=reading
+    )
+    summary = table(
+        [by or "", "pairs", "accuracy", "kappa", "weighted kappa", "macro F1", "calibration error"],
+        [
+            [name, part.pairs]
+            + [f"{x:.3f}" for x in (part.accuracy, part.kappa, part.weighted_kappa, part.macro_f1)]
+            + ["" if part.calibration_error is None else f"{part.calibration_error:.3f}"]
+            for name, part in [("all", found), *found.groups.items()]
+        ],
+    )
+    confusion = table(
+        ["human \\ judge", *found.grades, "F1"],
+        [
+            [grade, *counts, f"{found.f1[grade]:.3f}" if grade in found.f1 else ""]
+            for grade, counts in zip(found.grades, found.confusion, strict=True)
+        ],
+    )
+    text = f"The {found.scale} scale, 95% intervals.\n{summary}\n\n{confusion}"
+    report(json, _agreement_json(found), text)
+
+
+def _agreement_json(found: "Agreement") -> dict[str, Any]:
+    intervals = {name: getattr(found, name) for name in ("accuracy", "kappa", "weighted_kappa")}
+    groups = {name: _agreement_json(part) for name, part in found.groups.items()}
+    return {**vars(found), **_values(intervals), "intervals": _ends(intervals), "groups": groups}
+
+
+def _values(intervals: dict[str, "Interval"]) -> dict[str, float]:
+    return {name: interval.value for name, interval in intervals.items()}
+
+
+def _ends(intervals: dict[str, "Interval"]) -> dict[str, list[float | None]]:
+    return {name: [interval.low, interval.high] for name, interval in intervals.items()}

@@ -1,0 +1,61 @@
+"""Line a system's rows up with human judgments."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from ..core.errors import InputError
+from ..core.judgments import Judgments
+
+log = logging.getLogger(__name__)
+
+PAIR = ["topic", "product_id"]
+# The queries that a judge, named as in a labels table, was trained on.
+TrainedOn = Callable[[str], Collection[str]]
+
+
+def topic(*frames: pl.DataFrame) -> pl.Expr:
+    """A query, within its market where every table has one."""
+    if all("market" in frame and frame["market"].count() for frame in frames):
+        return pl.concat_str("query_key", "market", separator=" @", ignore_nulls=True).alias(
+            "topic"
+        )
+    return pl.col("query_key").alias("topic")
+
+
+def pooled(judgments: Judgments, by: pl.Expr) -> pl.DataFrame:
+    """One row a pair, with the raters' mean `level` and `gain`."""
+    frame, gains = judgments.frame, judgments.scale.gains
+    gain = np.interp(frame["level"], range(len(gains)), gains)
+    opinions = frame.with_columns(by, gain=gain)
+    opinions = opinions.unique([*PAIR, "level", *{"rater"} & {*frame.columns}], maintain_order=True)
+    means = pl.col("level", "gain")
+    return opinions.group_by(PAIR, maintain_order=True).agg(
+        means.mean(), pl.exclude("level", "gain").first()
+    )
+
+
+def unseen(
+    judgments: Judgments, systems: Sequence[pl.DataFrame], trained_on: TrainedOn | None
+) -> tuple[Judgments, int]:
+    """The judgments without the queries that any of the judges learnt from, and how many went."""
+    named = (frame["judge"].cast(pl.String) for frame in systems if "judge" in frame)
+    judges = {name for names in named for name in names.drop_nulls().unique()}
+    seen = {query for name in judges for query in trained_on(name)} if trained_on else set()
+    left_out = seen.intersection(judgments.frame["query_key"].unique())
+    if left_out:
+        log.warning(f"Left out {len(left_out):,} queries that a judge was trained on.")
+        judgments = judgments.where(~pl.col("query_key").is_in(list(left_out)))
+        if judgments.frame.is_empty():
+            raise InputError(f"The judge was trained on every query of {judgments.name}.")
+    return judgments, len(left_out)
+
+
+def as_number(frame: pl.DataFrame, column: str) -> pl.Expr:
+    """Null where a text is not a number. A decimal comma is a point."""
+    value = pl.col(column)
+    if frame.schema[column] == pl.String:
+        value = value.str.strip_chars().str.replace(",", ".")
+    return value.cast(pl.Float64, strict=False).fill_nan(None)
