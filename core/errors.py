@@ -13,3 +13,7 @@ class InputError(ShelfjudgeError):
 
 class PromptError(ShelfjudgeError):
     """An engine refused a batch because of some prompt in it; the others may be fine."""
+
+
+class ServerError(ShelfjudgeError):
+    """A model server is down, or can't serve the judge."""

@@ -1,7 +1,6 @@
 """A product as the one text that a judge reads, from a catalog or from a table's own columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -18,14 +17,8 @@ _BATCH_ROWS = 10_000  # products are long
 def read_with_products(
     reader: Reader, source: Source, table: Table, catalog: Source | None, fields: Sequence[str]
 ) -> tuple[Rows, "Products"]:
-    """A table of pairs and their products. The first field must be there; the rest may be."""
-
-    def with_fields(table: Table) -> Table:
-        aliases = {**dict.fromkeys(fields, ""), **table.aliases}
-        return replace(table, aliases=aliases).needing(fields[0])
-
-    rows = reader.read(source, with_fields(table) if catalog is None else table)
-    listed = None if catalog is None else reader.read(catalog, with_fields(CATALOG))
+    rows = reader.read(source, table.with_fields(fields) if catalog is None else table)
+    listed = None if catalog is None else reader.read(catalog, CATALOG.with_fields(fields))
     return rows, Products(rows, listed, fields)
 
 

@@ -7,10 +7,11 @@ from typing import Any
 from tqdm.auto import tqdm
 
 
-def progress_bar(total: int, unit: str) -> Any:
+def progress_bar(total: int, unit: str, done: int = 0) -> Any:
     """Shown when the `shelfjudge` logger takes INFO; twice a minute where nobody is watching."""
     return tqdm(
         total=total,
+        initial=done,
         unit=f" {unit}",
         disable=not logging.getLogger("shelfjudge").isEnabledFor(logging.INFO),
         mininterval=0.2 if sys.stderr.isatty() else 30,

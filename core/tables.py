@@ -38,8 +38,10 @@ class Table:
     required: tuple[str, ...]
     aliases: Mapping[str, str]
 
-    def needing(self, *columns: str) -> "Table":
-        return replace(self, required=(*self.required, *columns))
+    def with_fields(self, fields: Sequence[str]) -> "Table":
+        """This table with a judge's product fields: the first must be there, and the rest may."""
+        aliases = {**self.aliases, **{name: self.aliases.get(name, "") for name in fields}}
+        return Table(self.name, (*self.required, fields[0]), aliases)
 
     def candidates(self, names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[str]]:
         """For each of our columns that `names` holds, the names that fit it best."""

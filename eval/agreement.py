@@ -62,8 +62,10 @@ def evaluate_agreement(
                 f"have: {', '.join(dict.fromkeys(tables[0].columns + tables[1].columns))}."
             )
         parts = both.sort(column).partition_by(column, as_dict=True)
-        groups = {str(name): _measure(part, human.scale) for (name,), part in parts.items()}
-    return replace(_measure(both, human.scale), left_out=left_out, groups=groups)
+        groups = {
+            str(name): measure_agreement(part, human.scale) for (name,), part in parts.items()
+        }
+    return replace(measure_agreement(both, human.scale), left_out=left_out, groups=groups)
 
 
 def _common_scale(labels: Rows, judgments: Rows) -> Scale:
@@ -86,7 +88,8 @@ def _common_scale(labels: Rows, judgments: Rows) -> Scale:
     return scale
 
 
-def _measure(both: pl.DataFrame, scale: Scale) -> Agreement:
+def measure_agreement(both: pl.DataFrame, scale: Scale) -> Agreement:
+    """`both` has a row for each pair: `topic`, `level`, `level_human`, and maybe `p_<grade>`."""
     given, true = (np.floor(both[c].to_numpy() + 0.5).astype(int) for c in ("level", "level_human"))
     queries = both["topic"].rank("dense").to_numpy() - 1
     size = len(scale.grades)

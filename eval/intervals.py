@@ -18,7 +18,7 @@ class Interval(NamedTuple):
         return f"{self.value:{spec}}{ends}"
 
 
-def mean_interval(values: np.ndarray) -> Interval:
+def mean_interval(values: np.ndarray, least: float = -np.inf, most: float = np.inf) -> Interval:
     """Student's interval. On two runs' differences for each query, it is the paired one."""
     from scipy.special import stdtrit
 
@@ -26,7 +26,7 @@ def mean_interval(values: np.ndarray) -> Interval:
     if count < 2:
         return Interval(mean, None, None)
     reach = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5)
-    return Interval(mean, mean - reach, mean + reach)
+    return Interval(mean, max(least, mean - reach), min(most, mean + reach))
 
 
 def bootstrap_interval(parts: np.ndarray, statistic: Callable[[np.ndarray], float]) -> Interval:

@@ -56,13 +56,13 @@ def evaluate_runs(
     }
     first, *others = values
 
-    def intervals(frame: pl.DataFrame) -> dict[str, Interval]:
-        return {column.name: mean_interval(column.to_numpy()) for column in frame}
+    def intervals(frame: pl.DataFrame, least: float) -> dict[str, Interval]:
+        return {column.name: mean_interval(column.to_numpy(), least, 1) for column in frame}
 
     numbers = {name: frame.drop("topic") for name, frame in values.items()}
     return Evaluation(
-        runs={name: intervals(frame) for name, frame in numbers.items()},
-        differences={name: intervals(numbers[name] - numbers[first]) for name in others},
+        runs={name: intervals(frame, 0) for name, frame in numbers.items()},
+        differences={name: intervals(numbers[name] - numbers[first], -1) for name in others},
         per_query=pl.concat(
             frame.select(pl.lit(name).alias("run"), pl.all()).rename({"topic": "query"})
             for name, frame in values.items()

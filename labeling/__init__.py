@@ -12,18 +12,30 @@ if TYPE_CHECKING:
     from .job import estimate as estimate
     from .job import label as label
     from .options import JudgeOptions as JudgeOptions
+    from .options import Shape as Shape
+    from .options import Tuning as Tuning
+    from .serving.check import check_servers as check_servers
+    from .serving.launch import vllm_command as vllm_command
     from .store import Store as Store
+    from .training.train import distill_judge as distill_judge
+    from .training.train import train_judge as train_judge
 
 __getattr__ = lazy_exports(
     __name__,
     {
         "JudgeOptions": ".options",
+        "Shape": ".options",
         "Store": ".store",
+        "Tuning": ".options",
+        "check_servers": ".serving.check",
+        "distill_judge": ".training.train",
         "estimate": ".job",
         "export": ".exchange",
         "import_judgments": ".exchange",
         "label": ".job",
         "show_judge": ".inspection",
+        "train_judge": ".training.train",
         "use_judge": ".inspection",
+        "vllm_command": ".serving.launch",
     },
 )

@@ -34,7 +34,9 @@ def import_judgments(
     """With product text at hand, each judgment notes it, so that an edited product shows."""
     with Reader(reading) as reader:
         rows = reader.read(judgments, GRADES)
-        listed = None if catalog is None else reader.read(catalog, CATALOG.needing("title"))
+        listed = (
+            None if catalog is None else reader.read(catalog, CATALOG.with_fields(DEFAULT_FIELDS))
+        )
     graded = Judgments.of(rows, scale)
     frame, skipped = graded.frame.drop("product_hash", strict=False), 0
     if "id" in rows.spelled["query"].lower():
@@ -89,7 +91,9 @@ def export(
             chosen = opened.judges.get(judge)
             on = chosen.manifest.scale
             level = pl.col("grade").replace_strict(on.names, range(len(on.names)))
-            table = grades = spool(opened.labels(chosen).all()).with_columns(level=level)
+            table = grades = (
+                spool(opened.labels(chosen).all()).drop("product_hash").with_columns(level=level)
+            )
     table = table if format == "table" else grades
     table = table.filter(market=market) if market else table
     rows, markets = table.select(pl.len(), pl.col("market").count()).collect().row(0)

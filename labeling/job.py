@@ -168,9 +168,11 @@ class Job:
         if not self.backlog.size:
             return 0, 0.0
         labels, scored = self.store.labels(self.judge), 0
-        engine = checked_engine(self.judge, self.options.server, self.store.judges, keep=True)
-        start = time.perf_counter()
-        with progress_bar(self.backlog.size, "pairs") as bar:
+        with (
+            checked_engine(self.judge, self.options, self.store.judges, keep=True) as engine,
+            progress_bar(self.backlog.size, "pairs") as bar,
+        ):
+            start = time.perf_counter()
             for chunk, outcomes in score_in_chunks(self.backlog, self.judge.prompter, engine):
                 labels.save([work[:2] for work in chunk], outcomes)
                 scored += sum(not isinstance(outcome, str) for outcome in outcomes)
@@ -183,12 +185,12 @@ class Job:
         prompts = prompts_of(sample, self.judge.prompter)
         lengths = [len(prompt) for prompt in prompts]
         costs = new_token_counts(prompts) if self.judge.manifest.kind == "llm" else lengths
-        engine = checked_engine(self.judge, self.options.server, self.store.judges, keep=False)
-        start, done, seconds = time.perf_counter(), 0, 0.0
-        for chunk, _ in score_in_chunks(sample, self.judge.prompter, engine):
-            done, seconds = done + len(chunk), time.perf_counter() - start
-            if seconds > TRIAL_SECONDS:
-                break
+        with checked_engine(self.judge, self.options, self.store.judges, keep=False) as engine:
+            start, done, seconds = time.perf_counter(), 0, 0.0
+            for chunk, _ in score_in_chunks(sample, self.judge.prompter, engine):
+                done, seconds = done + len(chunk), time.perf_counter() - start
+                if seconds > TRIAL_SECONDS:
+                    break
         whole = self.backlog.size / len(sample)
         distinct = round(sum(costs) * whole)
         return round(sum(lengths) * whole), distinct, seconds * distinct / sum(costs[:done])

@@ -1,7 +1,7 @@
 """A judge: a manifest, the files that it goes with, and a fingerprint of both."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +10,10 @@ import polars as pl
 
 from ..core.errors import InputError
 from ..core.products import DEFAULT_FIELDS
-from ..core.scales import ESCI, load_scale
+from ..core.scales import ESCI, Scale, load_scale
 from .calibration import Calibration
 from .engines import Engine
-from .manifest import MANIFEST, Kind, Manifest, read_json_object
+from .manifest import CHECKPOINTS, MANIFEST, Kind, Manifest, read_json_object
 from .model_files import digest, find_model, gpu_bytes, kind_of
 from .options import JudgeOptions, Precision, Shape
 from .prompts import Prompt, Prompter
@@ -124,7 +124,10 @@ def open_judge(source: str, options: JudgeOptions | None = None) -> Judge:
         has_int8 = "int8" in manifest.canaries
         precision = "int8" if has_int8 and not gpu_bytes() else manifest.precision
     else:
-        manifest = new_manifest(source, revision, folder, kind_of(folder), options, rubric=True)
+        if (folder / CHECKPOINTS / "signature").exists():
+            raise InputError(f"{source} is still in training. The same command goes on with it.")
+        kind, scale = kind_of(folder), load_scale(options.scale or ESCI)
+        manifest = new_manifest(source, revision, folder, kind, scale, options, rubric=True)
         has_int8 = False
         precision = "bfloat16" if options.server else manifest.precision
     precision: Precision = options.precision or precision
@@ -134,9 +137,15 @@ def open_judge(source: str, options: JudgeOptions | None = None) -> Judge:
 
 
 def new_manifest(
-    base: str, revision: str | None, folder: Path, kind: Kind, shape: Shape, *, rubric: bool
+    base: str,
+    revision: str | None,
+    folder: Path,
+    kind: Kind,
+    scale: Scale,
+    shape: Shape,
+    *,
+    rubric: bool,
 ) -> Manifest:
-    scale = load_scale(shape.scale or ESCI)
     if kind == "cross-encoder":
         if shape.order == "product-first":
             raise InputError("A cross-encoder reads the query first; --order is for LLMs.")
@@ -155,7 +164,7 @@ def new_manifest(
         precision="bfloat16" if kind == "llm" and gpu_bytes() else "float32",
         calibration=Calibration.neutral(len(scale.grades), kind == "cross-encoder"),
     )
-    manifest = reshaped(manifest, shape)
+    manifest = reshaped(manifest, replace(shape, scale=None))
     room = read_json_object(folder / "config.json").get("max_position_embeddings")
     # RoBERTa's first two positions are not for tokens.
     if room and (longest := Prompter(manifest.prompt, folder).longest) > room - 2:
@@ -167,12 +176,11 @@ def new_manifest(
 
 
 def reshaped(manifest: Manifest, shape: Shape) -> Manifest:
-    names = (name.strip() for name in (shape.fields or "").split(","))
     asked = {"order": shape.order, "product_tokens": shape.product_tokens}
     prompt = manifest.prompt.model_dump() | {k: v for k, v in asked.items() if v is not None}
     return manifest.changed(
         scale=load_scale(shape.scale or manifest.scale),
-        fields=tuple(dict.fromkeys(name.lower() for name in names if name)) or manifest.fields,
+        fields=shape.field_names or manifest.fields,
         prompt=Prompt.parse(prompt, "The judge's options"),
     )
 

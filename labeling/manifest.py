@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ..core.errors import InputError
+from ..core.files.writer import whole_file
 from ..core.records import Record
 from ..core.scales import Scale
 from .calibration import Calibration
@@ -14,6 +15,7 @@ from .options import Precision
 from .prompts import Prompt
 
 MANIFEST = "judge.json"
+CHECKPOINTS = "checkpoints"  # in a judge's folder until its training has finished
 FORMAT_VERSION = 1
 
 Kind = Literal["llm", "cross-encoder"]
@@ -46,7 +48,8 @@ class Manifest(Record):
         return cls.parse(fields, folder / MANIFEST)
 
     def write(self, folder: Path) -> None:
-        (folder / MANIFEST).write_text(self.model_dump_json(indent=1), "utf-8")
+        with whole_file(folder / MANIFEST) as file:
+            file.write(self.model_dump_json(indent=1).encode())
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from platformdirs import user_cache_path
 from ..core.errors import InputError
 from .manifest import Kind, read_json_object
 
+_CAUSAL = ("ForCausalLM", "LMHeadModel")
 _DOWNLOADED = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
 _DECISIVE = ["*.safetensors", "*.onnx", "*config.json", "tokenizer.*", "vocab.*", "merges.txt"]
 
@@ -44,17 +45,23 @@ def find_model(source: str, revision: str | None = None) -> tuple[Path, str | No
 
 def kind_of(folder: Path, trainable: bool = False) -> Kind:
     """With `trainable`, a bare encoder counts as a cross-encoder: training gives it a head."""
-    config = read_json_object(folder / "config.json")
-    architecture = "".join(config.get("architectures") or [])
-    if architecture.endswith(("ForCausalLM", "LMHeadModel")):
-        return "llm"
-    one_logit = len(config.get("id2label", "01")) == 1
-    if trainable or (architecture.endswith("ForSequenceClassification") and one_logit):
-        return "cross-encoder"
-    raise InputError(
-        f"A judge is a causal LLM or a cross-encoder with one logit, and this {architecture} is "
-        "neither. `shelfjudge judge train --base` makes a cross-encoder from any BERT-like model."
-    )
+    architecture = _architecture(folder)
+    if not trainable and not is_judge(folder):
+        raise InputError(
+            f"A judge is a causal LLM or a cross-encoder with one logit, and this {architecture} "
+            "is neither. `shelfjudge judge train --base` makes one from any BERT-like model."
+        )
+    return "llm" if architecture.endswith(_CAUSAL) else "cross-encoder"
+
+
+def is_judge(folder: Path) -> bool:
+    """Whether a model can score pairs as it is."""
+    outputs = len(read_json_object(folder / "config.json").get("id2label", "01"))
+    return _architecture(folder).endswith(_CAUSAL + ("ForSequenceClassification",) * (outputs == 1))
+
+
+def _architecture(folder: Path) -> str:
+    return "".join(read_json_object(folder / "config.json").get("architectures") or ["model"])
 
 
 def digest(folder: Path) -> str:
@@ -88,3 +95,9 @@ def gpu_bytes() -> int:
     import torch
 
     return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
+
+
+def copy_tokenizer(source: Path, target: Path) -> None:
+    for pattern in ("tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model"):
+        for file in source.glob(pattern):
+            shutil.copyfile(file, target / file.name)

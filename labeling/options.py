@@ -1,10 +1,13 @@
 """Options that choose and shape a judge. The command line takes its flags from these fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from ..core.errors import InputError
+
 DEFAULT_STORE = "shelfjudge.db"
+MOST_TAUGHT = 100_000  # how many of a teacher's labels a student learns from
 
 Order = Literal["query-first", "product-first"]
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -20,9 +23,32 @@ class Shape:
     order: Annotated[Order | None, "What an LLM's prompt starts with."] = None
     product_tokens: Annotated[int | None, "Cut each product's text to this many tokens."] = None
 
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        names = (name.strip().lower() for name in (self.fields or "").split(","))
+        return tuple(dict.fromkeys(filter(None, names)))
+
 
 @dataclass(frozen=True)
 class JudgeOptions(Shape):
     judge: Annotated[str | None, "A folder, a model id, or one of the store's judges."] = None
     precision: Annotated[Precision | None, "The arithmetic; each has its own labels."] = None
     server: Annotated[Sequence[str], "Score on this vLLM server. Repeat it for several."] = ()
+    server_key: Annotated[str | None, "The server's API key; VLLM_API_KEY does too."] = field(
+        default=None, repr=False
+    )
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Each kind of model has its own defaults."""
+
+    epochs: Annotated[float | None, "Passes over the training pairs."] = None
+    learning_rate: Annotated[float | None, "The peak learning rate."] = None
+    batch_size: Annotated[int | None, "Pairs in a step, for each process."] = None
+    seed: Annotated[int | None, "For the order of the pairs and new weights."] = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (0 < value < 2**32 or (name, value) == ("seed", 0)):
+                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")

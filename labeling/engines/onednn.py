@@ -50,3 +50,36 @@ def pack_linears(model: nn.Module) -> None:
             setattr(model, name, PackedLinear(child))
         else:
             pack_linears(child)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs if weight.requires_grad else None, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), (gradient,) = ctx.saved_tensors, gradients
+        for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        rows = gradient.flatten(0, -2)
+        return (
+            _product(gradient, weight.T) if for_inputs else None,
+            _product(rows.T, inputs.flatten(0, -2).T) if for_weight else None,
+            rows.sum(0) if for_bias else None,
+        )
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _ops._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def train_through_onednn(model: nn.Module) -> None:
+    """Send a model's large linear layers through oneDNN, forwards and backwards."""
+    for linear in model.modules():
+        if (
+            type(linear) is nn.Linear
+            and applies_to(linear.weight)
+            and min(linear.weight.shape) > 64
+        ):
+            linear.forward = lambda input, own=linear: _Linear.apply(input, own.weight, own.bias)  # pyright: ignore[reportAttributeAccessIssue]

@@ -101,14 +101,16 @@ class StoredLabels:
     def all(self) -> Iterator[pl.DataFrame]:
         """The labels table of every pair that was asked for, by query."""
         query = (
-            select(*pairs.c[tuple(_NAMES)], labels.c.logits)
+            select(*pairs.c[tuple(_NAMES)], pairs.c.product_hash, labels.c.logits)
             .join(labels, self._same_key(labels, pairs))
             .where(pairs.c.judge_id == self._id, pairs.c.product_id != "")
             .order_by(*pairs.c[tuple(_NAMES)])
         )
-        schema = {**dict.fromkeys(_NAMES, pl.String), "logits": pl.Binary}
+        schema = {**dict.fromkeys(_NAMES, pl.String), "product_hash": pl.Int64, "logits": pl.Binary}
         for batch in self._database.frames(query, schema):
-            names = batch.select("query", "product_id", pl.col("market").replace("", None))
+            names = batch.select(
+                "query", "product_id", pl.col("market").replace("", None), "product_hash"
+            )
             yield names.hstack(self._judge.labels(self._unpack(batch["logits"].to_list())))
 
     def _same_key(self, table: Table, other: Table) -> ColumnElement[bool]:
