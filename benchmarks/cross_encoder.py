@@ -1,4 +1,4 @@
-"""A trained cross-encoder in int8 and float32 beside `CrossEncoder.predict`, from text to logits."""
+"""A trained cross-encoder in int8 and float32 beside `CrossEncoder.predict`."""
 
 from scipy.stats import spearmanr
 from sentence_transformers import CrossEncoder

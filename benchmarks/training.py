@@ -1,4 +1,4 @@
-"""LoRA steps through Trainer: our model beside plain peft, on the same prompts and adapter shape."""
+"""LoRA steps through Trainer: our model beside plain peft, on the same prompts."""
 
 import tempfile
 from collections.abc import Callable

@@ -56,7 +56,7 @@ class Scale(Record):
         wanted = spelling.strip().casefold() if number is None else f"{number:g}"
         for level, grade in enumerate(self.grades):
             if wanted in (name.casefold() for name in (grade.name, *grade.aliases)):
-                return level
+                return float(level)
         if number is not None and 0 <= number - self.lowest <= len(self.grades) - 1:
             return number - self.lowest
         return None

@@ -55,7 +55,7 @@ def rubric_prompt(folder: Path, scale: Scale, order: Order) -> Prompt:
         tokenize=False,
         enable_thinking=False,
         # Some templates insert today's date, which would make a new judge every day.
-        strftime_now=date(2025, 1, 1).strftime,
+        strftime_now=lambda layout: date(2025, 1, 1).strftime(layout),
     )
     return _prompt(chat, scale, order, "")
 

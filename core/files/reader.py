@@ -72,7 +72,8 @@ class Reader:
 
     def _read_file(self, path: str, table: Table) -> Rows:
         def missing(names: Sequence[str]) -> list[str]:
-            return self._by_id(table, names).missing(names, self._chosen)
+            lacking = self._by_id(table, names).missing(names, self._chosen)
+            return [] if _is_book(names, lacking) else lacking
 
         with naming(path):
             return self._conform(_scan(path, missing, self._options.encoding), table, path)
@@ -90,6 +91,11 @@ class Reader:
 
     def _conform(self, frame: pl.LazyFrame, table: Table, origin: str) -> Rows:
         names = [name for name in frame.collect_schema() if name != ROW]
+        if _is_book(names, table.missing(names, self._chosen)):
+            frame = frame.unpivot(
+                index=[ROW, *names[:2]], variable_name="rater", value_name="grade"
+            )
+            names = [*names[:2], "rater", "grade"]
         contract = self._by_id(table, names)
         spelled = contract.match(names, self._chosen, origin)
         self._used |= {o for o, t in self._chosen.items() if fold(spelled.get(o, "")) == fold(t)}
@@ -127,6 +133,11 @@ def naming(path: object) -> Iterator[None]:
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path}: {cause}") from None
+
+
+def _is_book(names: Sequence[str], missing: list[str]) -> bool:
+    """A Quepid book's export has a column of grades for each rater."""
+    return missing == ["grade"] and len(names) > 2 and list(names[:2]) == ["query", "docid"]
 
 
 def _expand(source: str) -> list[str]:

@@ -41,9 +41,9 @@ def read_lines(path: str, encoding: str | None) -> Iterator[str]:
 
 
 def _encoding_of(content: bytes, path: str) -> str:
-    if len(content) > LARGEST_DETECTED:
+    # Valid UTF-8 is not left to a guess, which takes a short file of it for cp1252.
+    if len(content) > LARGEST_DETECTED or content.decode(errors="ignore").encode() == content:
         return "utf_8"
-    match = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"])
-    if best := match.best():
+    if best := charset_normalizer.from_bytes(content, cp_isolation=["utf_16", "cp1252"]).best():
         return best.encoding
     raise InputError(f"{path} is not UTF-8, UTF-16 or cp1252 text. Name it with --encoding.")

@@ -76,6 +76,7 @@ def run_training(
     copy_tokenizer(base, out)
     manifest = _measured(manifest, base, examples, out)
     facts = {"training_pairs": len(train), "recipe": asdict(recipe), "signature": signature}
+    facts["processes"] = state.num_processes
     seen = {*train.frame["query_key"], *validation.frame["query_key"]}
     manifest = manifest.changed(
         report=(manifest.report or {}) | facts, training_queries=tuple(sorted(seen))
