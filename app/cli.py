@@ -8,15 +8,18 @@ import typer
 
 from ..core.errors import ShelfjudgeError
 from ..core.settings import Commands, load_defaults
-from .commands import demo, evaluate, judge, label, store
+from .commands import demo, evaluate, events, judge, label, ranker, store
 
 INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command()(demo.demo)
 app.command()(label.label)
+app.command()(events.simulate)
 app.add_typer(judge.app, name="judge")
 app.add_typer(store.app, name="store")
+app.add_typer(events.app, name="events")
+app.add_typer(ranker.app, name="ranker")
 app.add_typer(evaluate.app, name="eval")
 
 

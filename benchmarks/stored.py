@@ -59,16 +59,20 @@ def run(folder: Path, *words: str) -> None:
     print(f"{took:6.2f} s {gigabytes:5.2f} GB  shelfjudge {' '.join(words)}")
 
 
+def apart(function: object, *arguments: object) -> None:
+    """In its own process: a child's peak memory starts from its parent's."""
+    process = get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    process.join()
+
+
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--pairs", type=int, default=1_000_000)
     pairs = options.parse_args().pairs
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        # In its own process: a child's peak memory starts from its parent's.
-        filler = get_context("spawn").Process(target=fill, args=(folder, pairs))
-        filler.start()
-        filler.join()
+        apart(fill, folder, pairs)
         run(folder, "--help")
         run(folder, "label", "pairs.csv", "--catalog", "catalog.parquet", "--out", "out.parquet")
         run(folder, "store", "export", "--out", "export.parquet")

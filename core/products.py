@@ -1,6 +1,7 @@
 """A product as the one text that a judge reads, from a catalog or from a table's own columns."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import polars as pl
 
@@ -22,35 +23,40 @@ def read_with_products(
     return rows, Products(rows, listed, fields)
 
 
+def text_of(schema: pl.Schema, fields: Sequence[str], origin: str = "the products") -> pl.Expr:
+    """`Oak desk | brand: Northgrain | ...`, from the fields that are there and not empty."""
+    parts = [
+        (f"{field.replace('_', ' ')}: " if number else "") + as_text(field, schema[field], origin)
+        for number, field in enumerate(fields)
+        if field in schema
+    ]
+    if not parts:
+        raise InputError(f"{origin}: no {fields[0]} column.")
+    text = pl.concat_str(parts, separator=" | ", ignore_nulls=True)
+    return text.replace("", None).alias("_text")
+
+
 class Products:
     """The products of a table of pairs. Only their ids and hashes are kept in memory."""
 
     def __init__(self, pairs: Rows, catalog: Rows | None, fields: Sequence[str]) -> None:
-        self.source = catalog or pairs
+        self.source, self.inline = catalog or pairs, catalog is None
         self.fields = [field for field in fields if field in self.source.columns]
-        schema = self.source.frame.collect_schema()
-        values = [as_text(field, schema[field], self.source.name) for field in self.fields]
-        named = [
-            f"{field.replace('_', ' ')}: " + value
-            for field, value in zip(self.fields[1:], values[1:], strict=True)
-        ]
-        text = pl.concat_str(values[0], *named, separator=" | ", ignore_nulls=True)
-        self._text = text.replace("", None).alias("_text")
+        self.batch_rows = _BATCH_ROWS if self.inline else BATCH_ROWS  # for reading the pairs
+        by_market = "market" in pairs.columns and "market" in self.source.columns
+        self.ids = ["market", "product_id"] if by_market else ["product_id"]
+        self._text = text_of(self.source.frame.collect_schema(), fields, self.source.name)
         self._wanted = self.source.frame
-        self._index = None
-        self.batch_rows = BATCH_ROWS if catalog else _BATCH_ROWS  # for reading the pairs
         if catalog:
-            both = "market" in pairs.columns and "market" in catalog.columns
-            self._ids = ["market", "product_id"] if both else ["product_id"]
-            ids = pairs.frame.select(self._ids).unique().collect().lazy()
-            self._wanted = catalog.frame.join(ids, self._ids, "semi", nulls_equal=True)
+            ids = pairs.frame.select(self.ids).unique().collect().lazy()
+            self._wanted = catalog.frame.join(ids, self.ids, "semi", nulls_equal=True)
             self._index = self._index_catalog()
 
     def hashed(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Add `_hash` to a batch of the pairs: null for an unknown product or one without text."""
-        if self._index is None:
+        if self.inline:
             return pairs.with_columns(_hashes(pairs.select(self._text).to_series()))
-        return pairs.join(self._index, self._ids, "left", maintain_order="left", nulls_equal=True)
+        return pairs.join(self._index, self.ids, "left", maintain_order="left", nulls_equal=True)
 
     def with_texts(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Add `_hash` and `_text` to pairs that fit in memory."""
@@ -61,6 +67,12 @@ class Products:
         """Batches of `_text` and `_hash`."""
         return self._batches()
 
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The catalog's row and `_hash` for each of the pairs' products, in memory."""
+        rows = self._wanted.filter(self._text.is_not_null()).sort(FILE, ROW).drop(FILE, ROW)
+        return self.hashed(rows.unique(self.ids, keep="first", maintain_order=True).collect())
+
     def _batches(self, *columns: str) -> Iterator[pl.DataFrame]:
         # A shop's export repeats a product's id, without its text, for each variant.
         rows = self._wanted.select(*columns, self._text).drop_nulls("_text")
@@ -68,18 +80,18 @@ class Products:
             yield batch.with_columns(_hashes(batch["_text"]))
 
     def _index_catalog(self) -> pl.DataFrame:
-        batches = self._batches(*self._ids, FILE, ROW)
+        batches = self._batches(*self.ids, FILE, ROW)
         index = pl.concat(batch.drop("_text") for batch in batches).drop_nulls("product_id")
-        index = index.unique([*self._ids, "_hash"], keep="first", maintain_order=True)
-        if len(twice := index.filter(pl.len().over(self._ids) > 1).sort(*self._ids, FILE, ROW)):
+        index = index.unique([*self.ids, "_hash"], keep="first", maintain_order=True)
+        if len(twice := index.filter(pl.len().over(self.ids) > 1).sort(*self.ids, FILE, ROW)):
             first, second = twice.head(2).rows(named=True)
-            by_market = "market" in self.source.columns and "market" not in self._ids
+            by_market = "market" in self.source.columns and "market" not in self.ids
             raise InputError(
                 f"{second[FILE]}, row {second[ROW]}: product {first['product_id']} has other text "
                 f"in {first[FILE]}, row {first[ROW]}. "
                 + ("Give the pairs a market column too." if by_market else "Keep one of them.")
             )
-        return index.select(*self._ids, "_hash")
+        return index.select(*self.ids, "_hash")
 
 
 def _hashes(texts: pl.Series) -> pl.Series:

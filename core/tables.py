@@ -105,3 +105,17 @@ RUN = Table(
     {**_KEYS, **_QUERY_IDS, "score": "relevance | prediction similarity"},
 )
 QUERIES = Table("queries", ("query_id", "query"), {"query_id": "qid topic | id", **_KEYS})
+LOGGED = Table("features", ("query", "product_id"), _KEYS)
+EVENTS = Table(
+    "events",
+    ("timestamp", "product_id"),
+    {
+        **_KEYS,
+        "timestamp": "event_time event_timestamp created_at | time ts datetime date day",
+        "user_id": "client_id visitor_id customer_id | session_id user",
+        "search_id": "query_id request_id",
+        "scenario": "",
+        "position": "ordinal | rank pos",
+        "action": "action_name event_type event_name | event",
+    },
+)

@@ -40,16 +40,19 @@ def pooled(judgments: Judgments, by: pl.Expr) -> pl.DataFrame:
 def unseen(
     judgments: Judgments, systems: Sequence[pl.DataFrame], trained_on: TrainedOn | None
 ) -> tuple[Judgments, int]:
-    """The judgments without the queries that any of the judges learnt from, and how many went."""
+    """The judgments without the queries that any of the models learnt from, and how many went."""
     named = (frame["judge"].cast(pl.String) for frame in systems if "judge" in frame)
     judges = {name for names in named for name in names.drop_nulls().unique()}
     seen = {query for name in judges for query in trained_on(name)} if trained_on else set()
+    for frame in (frame for frame in systems if "trained_on" in frame):  # a ranker's run
+        marked = pl.col("trained_on").cast(pl.String).str.to_lowercase().is_in(["true", "1"])
+        seen.update(frame.filter(marked)["query_key"].unique())
     left_out = seen.intersection(judgments.frame["query_key"].unique())
     if left_out:
-        log.warning(f"Left out {len(left_out):,} queries that a judge was trained on.")
+        log.warning(f"Left out {len(left_out):,} queries that a model was trained on.")
         judgments = judgments.where(~pl.col("query_key").is_in(list(left_out)))
         if judgments.frame.is_empty():
-            raise InputError(f"The judge was trained on every query of {judgments.name}.")
+            raise InputError(f"A model was trained on every query of {judgments.name}.")
     return judgments, len(left_out)
 
 

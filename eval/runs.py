@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from ..core.errors import InputError
-from ..core.files.reader import Reader, Rows, Source
+from ..core.files.reader import Reader, Source
 from ..core.judgments import Judgments, refuse
 from ..core.options import Reading
 from ..core.queries import QUERY_KEY
@@ -45,7 +45,7 @@ def evaluate_runs(
     wanted = [Metric.parse(name) for name in dict.fromkeys(metrics or DEFAULT_METRICS)]
     with Reader(reading) as reader:
         human = Judgments.of(reader.read(judgments, GRADES), scale)
-        tables = {name: _scores(reader.read(run, RUN)) for name, run in _named(runs).items()}
+        tables = {name: read_run(reader, run) for name, run in _named(runs).items()}
     human, left_out = unseen(human, list(tables.values()), trained_on)
     by = topic(human.frame, *tables.values())
     grades = pooled(human, by).select(*PAIR, "level", "gain")
@@ -86,8 +86,9 @@ def _named(runs: Source) -> dict[str, Source]:
     return dict(zip(stems if len(set(stems)) == len(set(paths)) else paths, runs, strict=True))
 
 
-def _scores(rows: Rows) -> pl.DataFrame:
-    kept = [name for name in ("market", "judge") if name in rows.columns]
+def read_run(reader: Reader, source: Source) -> pl.DataFrame:
+    rows = reader.read(source, RUN)
+    kept = [name for name in ("market", "judge", "trained_on") if name in rows.columns]
     frame = rows.frame.select(FILE, ROW, QUERY_KEY, "product_id", "score", *kept).collect()
     if unscored := frame["score"].null_count():
         log.warning(f"{rows.name}: left out {unscored:,} rows without a score.")

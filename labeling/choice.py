@@ -16,11 +16,13 @@ LARGE_MODEL = "mistralai/Mistral-7B-Instruct-v0.3"
 LARGE_MODEL_BYTES = 20e9  # 14.5 GB of weights, and room to work
 SMALL_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
-JudgeChoice = str | Path | JudgeOptions | None
+JudgeChoice = str | Path | JudgeOptions | Judge | None
 
 
 def as_options(judge: JudgeChoice) -> JudgeOptions:
-    return judge if isinstance(judge, JudgeOptions) else JudgeOptions(judge=judge and str(judge))
+    if isinstance(judge, JudgeOptions):
+        return judge
+    return JudgeOptions(judge=judge)  # pyright: ignore[reportArgumentType]
 
 
 def default_model() -> str:
@@ -29,13 +31,14 @@ def default_model() -> str:
 
 def choose_judge(stored: StoredJudges, options: JudgeOptions) -> Judge:
     """The judge that was named; else the store's; else, for an empty store, the built-in one."""
-    judge = _choose(stored, options)
+    if isinstance(options.judge, Judge):
+        return options.judge
+    judge = _choose(stored, options.judge and str(options.judge), options)
     log.info(f"Judge: {judge.describe()}")
     return judge
 
 
-def _choose(stored: StoredJudges, options: JudgeOptions) -> Judge:
-    source = options.judge
+def _choose(stored: StoredJudges, source: str | None, options: JudgeOptions) -> Judge:
     is_folder = bool(source) and Path(source).expanduser().is_dir()
     # A folder or a model id means what it holds today, which the store may not have seen.
     known = None if is_folder or "/" in (source or "") else stored.find(source)

@@ -78,7 +78,7 @@ def export(
     format = format or ("qrels" if suffix_of(str(out)) == ".qrels" else "table")
     check_destination(out, store, any_format=format in ("qrels", "quepid", "workbench"))
     with Store(store, create=False) as opened:
-        if human or (judge is None and not opened.judges.all()):
+        if human or (judge is None and not opened.judges.all(as_feature=False)):
             judgments = opened.judgments.all(scale)
             on, levels = judgments.scale, judgments.frame["level"].unique()
             grade = pl.col("level").replace_strict({level: on.spell(level) for level in levels})

@@ -71,11 +71,16 @@ def label(
     store: StorePath = DEFAULT_STORE,
     out: Destination | None = None,
     reading: Reading | None = None,
+    as_feature: bool = False,
 ) -> Labeled:
-    """One output row for each pair, in order. What the store already has is not scored again."""
+    """One output row for each pair, in order. What the store already has is not scored again.
+
+    A judge that is only ever used `as_feature` doesn't become the store's judge.
+    """
     if out is not None:
         check_destination(out, pairs, catalog, store)
     with _open_job(pairs, catalog, as_options(judge), store, reading, dry=False) as job:
+        job.plan(dry=False, as_feature=as_feature)
         scored, seconds = job.score()
         table = spool(job.results())
     failures = table.filter(pl.col("_error").is_not_null())
@@ -104,6 +109,7 @@ def estimate(
 ) -> Estimate:
     """What `label` would cost. It times a few seconds of real scoring, and writes nothing."""
     with _open_job(pairs, catalog, as_options(judge), store, reading, dry=True) as job:
+        job.plan(dry=True)
         new = job.backlog.size
         costs = job.trial() if new else (0, 0, 0.0)
     reused = job.count - new - job.unusable
@@ -128,9 +134,7 @@ def _open_job(
         raise InputError(f"{products.source.name} has no {' or '.join(absent)} column.")
     log.info(f"Product fields: {', '.join(products.fields)}")
     with Store(path, create=not dry) as store, Backlog(judge.manifest.prompt.order) as backlog:
-        job = Job(rows, products, judge, options, store, backlog)
-        job.plan(dry)
-        yield job
+        yield Job(rows, products, judge, options, store, backlog)
 
 
 @dataclass
@@ -144,13 +148,13 @@ class Job:
     count: int = 0
     unusable: int = 0
 
-    def plan(self, dry: bool) -> None:
+    def plan(self, dry: bool, as_feature: bool = False) -> None:
         """Fill the backlog with the pairs that have no label yet."""
         labels, first_fault = self.store.labels(self.judge), ""
         for batch, keys in self._batches():
             usable = keys.filter(pl.col("error").is_null())
             if len(usable) and self.count == self.unusable and not dry:
-                self.store.judges.add(self.judge)
+                self.store.judges.add(self.judge, as_feature=as_feature)
                 labels = self.store.labels(self.judge)
             if len(batch) and not self.count:
                 first_fault = f"{batch[FILE][0]}, row {batch[ROW][0]}: {keys['error'][0]}"
@@ -211,7 +215,7 @@ class Job:
         """Each batch of the input, and its keys in the store or the reason that a row has none."""
         market = "market" if "market" in self.rows.columns else pl.lit(None, pl.String)
         product = pl.format("product {}", pl.col("product_id").fill_null("without an id"))
-        inline = self.products.source is self.rows
+        inline = self.products.inline
         absent = " has no text" if inline else " is not in the catalog, or has no text there"
         error = (
             pl.when(pl.col("query_key").fill_null("") == "")

@@ -10,10 +10,11 @@ import polars as pl
 
 from ..core.errors import InputError
 from ..core.products import DEFAULT_FIELDS
+from ..core.records import read_json_object
 from ..core.scales import ESCI, Scale, load_scale
 from .calibration import Calibration
 from .engines import Engine
-from .manifest import CHECKPOINTS, MANIFEST, Kind, Manifest, read_json_object
+from .manifest import CHECKPOINTS, MANIFEST, Kind, Manifest
 from .model_files import digest, find_model, gpu_bytes, kind_of
 from .options import JudgeOptions, Precision, Shape
 from .prompts import Prompt, Prompter

@@ -1,12 +1,10 @@
 """Everything about a judge but its weights. A trained judge keeps it in `judge.json`."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
-from ..core.errors import InputError
 from ..core.files.writer import whole_file
 from ..core.records import Record
 from ..core.scales import Scale
@@ -39,21 +37,8 @@ class Manifest(Record):
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        fields = read_json_object(folder / MANIFEST)
-        if fields.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {fields.get('format_version')}, and this release "
-                f"reads {FORMAT_VERSION}. Upgrade shelfjudge."
-            )
-        return cls.parse(fields, folder / MANIFEST)
+        return cls.read_versioned(folder / MANIFEST, FORMAT_VERSION)
 
     def write(self, folder: Path) -> None:
         with whole_file(folder / MANIFEST) as file:
             file.write(self.model_dump_json(indent=1).encode())
-
-
-def read_json_object(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{path} can't be read: {error}") from None

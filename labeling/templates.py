@@ -10,6 +10,7 @@ from ..core.scales import Scale
 from .options import Order
 from .prompts import Prompt, load_tokenizer
 
+ENCODER_TOKENS = 64  # of a product: twice as fast as 128, and no worse where it was measured
 _SLOT = "\ue000"  # a private character that stands for users' text while a template is rendered
 
 
@@ -24,7 +25,14 @@ def encoder_prompt(folder: Path) -> Prompt:
             place = sequence + 1
     if not parts[1]:
         raise InputError(f"{folder}: its tokenizer puts no separator between a pair of texts.")
-    return Prompt(before=parts[0], between=parts[1], after=parts[2], order="query-first")
+    before, between, after = parts
+    return Prompt(
+        before=before,
+        between=between,
+        after=after,
+        order="query-first",
+        product_tokens=ENCODER_TOKENS,
+    )
 
 
 def short_prompt(folder: Path, scale: Scale, order: Order, opening: str = "") -> Prompt:

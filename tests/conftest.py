@@ -92,3 +92,10 @@ def tuned_llm(tmp_path_factory, llm, shop):
 
     out, tuning = tmp_path_factory.mktemp("judges") / "tuned", Tuning(epochs=5, learning_rate=5e-3)
     return train_judge(shop.judgments, catalog=shop.catalog, base=llm, out=out, tuning=tuning)
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    from shelfjudge.eval.shop import simulate
+
+    return simulate(products=300, queries=90, searches=12_000, seed=1)

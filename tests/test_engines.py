@@ -20,7 +20,7 @@ from shelfjudge.labeling.scoring import score
 
 LABELS = [4, 5, 6]
 QUERIES = ["oak desk", "oak desk", "lamp", "lamp", "oak"]
-PRODUCTS = ["Oak desk with drawers", "Steel lamp " * 60, "Oak desk with drawers", "Lamp", "Lamp"]
+PRODUCTS = ["Oak desk with drawers", "Steel lamp " * 30, "Oak desk with drawers", "Lamp", "Lamp"]
 # Few tokens and long runs of them, so that prompts share prefixes and span attention tiles.
 runs = st.builds(
     lambda token, times: [token] * times, st.integers(1, 3), st.sampled_from([1, 2, 40])

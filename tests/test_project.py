@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["core", "eval", "labeling", "app"]
+LAYERS = ["core", "eval", "labeling", "ranker", "app"]
 
 
 def imported_by(code):

@@ -1,12 +1,13 @@
 """`shelfjudge eval ...`."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 from ... import labeling
-from ...core.options import Reading
+from ...core.errors import InputError
+from ...core.options import Logging, Reading
 from ...labeling.options import DEFAULT_STORE
 from .options import Json, ScaleOption, with_groups
 from .output import report, table
@@ -125,3 +126,42 @@ def _values(intervals: dict[str, "Interval"]) -> dict[str, float]:
 
 def _ends(intervals: dict[str, "Interval"]) -> dict[str, list[float | None]]:
     return {name: [interval.low, interval.high] for name, interval in intervals.items()}
+
+
+@app.command()
+@with_groups
+def interleave(
+    a: Annotated[str, Argument(help="One run, such as production's.")],
+    b: Annotated[str, Argument(help="The other run.")],
+    logging: Logging,
+    reading: Reading,
+    out: Annotated[str | None, Option(help="Write the interleaved lists to serve.")] = None,
+    events: Annotated[str | None, Option(help="Credit the events from serving them.")] = None,
+    count: Annotated[Literal["clicks", "carts", "purchases"], Option()] = "carts",
+    depth: Annotated[int, Option(min=2, max=1000, help="The length of each list.")] = 20,
+    seed: Annotated[int, Option(help="Use the same one to make lists and to credit them.")] = 0,
+    json: Json = False,
+) -> None:
+    """Team-draft interleaving: make the lists with --out, then find the winner with --events."""
+    from ...core.events.views import for_users
+    from ...core.files.writer import check_destination, write_table
+    from ...eval import interleaving
+
+    if out:
+        check_destination(out, a, b, events)
+        lists = interleaving.interleave(a, b, depth=depth, seed=seed, reading=reading)
+        write_table(for_users(lists), out)
+        report(json, {"rows": len(lists), "out": out}, f"Wrote {len(lists):,} rows to {out}.")
+    elif events:
+        found = interleaving.credit_teams(
+            a, b, events, count=count, depth=depth, seed=seed, logging=logging, reading=reading
+        )
+        winner = {"a": a, "b": b}.get(found.winner or "", "neither, so far")
+        text = (
+            f"{count.capitalize()} over {found.queries:,} queries: {found.credit['a']:,} for {a}, "
+            f"{found.credit['b']:,} for {b}.\nThe second's share is {found.share_of_b:.3f}. "
+            f"Winner: {winner}."
+        )
+        report(json, vars(found) | {"share_of_b": found.share_of_b._asdict()}, text)
+    else:
+        raise InputError("Give --out to make the lists, or --events to credit them.")

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Annotated, Any, get_args
 
 from typer import Option
@@ -32,6 +32,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             option = Option(help=text, rich_help_panel=title.capitalize())
             annotation = Annotated[(list[str] if many else kind, option)]
             default = [] if many else field.default
+            default = inspect.Parameter.empty if default is MISSING else default
             keyword = inspect.Parameter.KEYWORD_ONLY
             parameter = inspect.Parameter(
                 field.name, keyword, default=default, annotation=annotation

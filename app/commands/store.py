@@ -75,7 +75,7 @@ def prune(
     """Delete a retired judge's labels. Human judgments stay."""
     with labeling.Store(store, create=False) as opened:
         retired = opened.judges.get(judge)
-        if retired.name in [pinned.name for pinned in opened.judges.all(only_pinned=True)]:
+        if retired.name in [pinned.name for pinned in opened.judges.all(pinned=True)]:
             raise InputError(f"{retired.name} is pinned. Pin another with `judge use` first.")
         removed = opened.judges.prune(retired)
     text = f"Removed {removed:,} labels of {retired.name}."

@@ -11,19 +11,24 @@ import polars as pl
 from ..errors import InputError
 from ..tables import ROW
 from .spool import BATCH_ROWS
+from .ubi import is_ubi, read_ubi
 
 
-def read_json(lines: Iterator[str], path: str) -> Iterator[pl.DataFrame]:
+def read_json(lines: Iterator[str], path: str, as_events: bool) -> Iterator[pl.DataFrame]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     number, first = next(numbered, (1, "[]"))
     if _is_record(first):
-        return _tabulate(chain([(number, first)], numbered), path)
-    document = _parse("\n" * (number - 1) + first + "".join(lines), path)
-    try:
-        records = [json.dumps(record) for record in _records(document)]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a Workbench list or a Quepid book: {error!r}.") from None
-    return _tabulate(enumerate(records, 1), path)
+        numbered = chain([(number, first)], numbered)
+    else:
+        document = _parse("\n" * (number - 1) + first + "".join(lines), path)
+        try:
+            records = [json.dumps(record) for record in _records(document)] or ["null"]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is not a Workbench list or Quepid book: {error!r}.") from None
+        numbered, first = enumerate(records, 1), records[0]
+    if as_events and is_ubi(_parse(first, path)):
+        return read_ubi((number, _parse(line, path, number)) for number, line in numbered)
+    return _tabulate(numbered, path)
 
 
 def _is_record(line: str) -> bool:
@@ -73,7 +78,7 @@ def _tabulate(lines: Iterable[tuple[int, str]], path: str) -> Iterator[pl.DataFr
 
 
 def _frame(lines: dict[int, str], path: str) -> pl.DataFrame:
-    if not lines:
+    if list(lines.values()) == ["null"]:
         raise InputError(f"{path} holds no records.")
     try:
         frame = pl.read_ndjson(io.StringIO("\n".join(lines.values())), infer_schema_length=None)

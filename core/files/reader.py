@@ -14,7 +14,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..options import Reading
-from ..tables import FILE, QUERIES, ROW, Table, fold
+from ..tables import EVENTS, FILE, QUERIES, ROW, Table, fold
 from .documents import read_json
 from .grids import HEADER_WITHIN, Missing, read_delimited, read_workbook
 from .spool import BATCH_ROWS, spool
@@ -27,6 +27,7 @@ Source = Any
 _JSON, _PARQUET, _WORKBOOK = (".json", ".jsonl", ".ndjson"), (".parquet", ".pq"), (".xlsx", ".xls")
 _SHARDS = (*_JSON, *_PARQUET, *_WORKBOOK, ".csv", ".tsv")
 _TEXT_COLUMNS = ("query", "query_id", "product_id", "market", "grade", "rater")
+_TEXT_COLUMNS += ("user_id", "search_id", "scenario", "action")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Reader:
             return [] if _is_book(names, lacking) else lacking
 
         with naming(path):
-            return self._conform(_scan(path, missing, self._options.encoding), table, path)
+            return self._conform(_scan(path, table, missing, self._options.encoding), table, path)
 
     def _by_id(self, table: Table, names: Sequence[str]) -> Table:
         """With `--queries`, a table that has no query text needs the query's id."""
@@ -157,7 +158,7 @@ def _expand(source: str) -> list[str]:
     return sorted(paths)
 
 
-def _scan(path: str, missing: Missing, encoding: str | None) -> pl.LazyFrame:
+def _scan(path: str, table: Table, missing: Missing, encoding: str | None) -> pl.LazyFrame:
     suffix = suffix_of(path)
     if suffix in _PARQUET or (is_remote(path) and not suffix):
         return _numbered(pl.scan_parquet(path, glob=is_remote(path)))
@@ -170,7 +171,7 @@ def _scan(path: str, missing: Missing, encoding: str | None) -> pl.LazyFrame:
     if not "".join(top).strip():
         raise InputError(f"{path} is empty.")
     if suffix in _JSON:
-        return spool(read_json(lines, path))
+        return spool(read_json(lines, path, as_events=table is EVENTS))
     if is_trec(first):
         return read_trec(lines, path).lazy()
     return spool(read_delimited(lines, missing, path))

@@ -15,23 +15,28 @@ BATCH_ROWS = 50_000
 
 def spool(batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     """Write out one or more batches, whose columns may differ, and scan them as one table."""
-    return _Spool(batches).scan()
+    result = Spool()
+    for batch in batches:
+        result.add(batch)
+    return result.scan()
 
 
-class _Spool:
-    def __init__(self, batches: Iterable[pl.DataFrame]) -> None:
+class Spool:
+    def __init__(self) -> None:
         # The file has no name, so even `kill -9` leaves nothing behind.
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-        self._extents, shapes = [], []
-        for batch in batches:
-            blob = batch.write_ipc(None, compression="lz4").getvalue()
-            self._extents.append((self._file.tell(), self._file.write(blob)))
-            shapes.append(batch.clear())
-        self._empty = pl.concat(shapes, how="diagonal_relaxed")
+        self._extents: list[tuple[int, int]] = []
+        self._empty = pl.DataFrame()
+
+    def add(self, batch: pl.DataFrame) -> None:
+        blob = batch.write_ipc(None, compression="lz4").getvalue()
+        self._extents.append((self._file.tell(), self._file.write(blob)))
+        self._empty = pl.concat([self._empty, batch.clear()], how="diagonal_relaxed")
 
     def scan(self) -> pl.LazyFrame:
+        """After the last `add`."""
         return register_io_source(self._read, schema=self._empty.schema)
 
     def _read(

@@ -104,7 +104,7 @@ class Server:
             raise
 
 
-def _back_off(error: Exception) -> bool | float:
+def _back_off(error: BaseException) -> bool | float:
     """Whether to try again, or after how many seconds where the server says."""
     if not isinstance(error, httpx.HTTPStatusError):
         return isinstance(error, httpx.TransportError)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.records import read_json_object
 from ..choice import JudgeChoice, as_options, choose_judge
 from ..judge import Judge
-from ..manifest import read_json_object
 from ..model_files import cache_folder, copy_tokenizer
 from ..options import DEFAULT_STORE
 from ..store.store import Store, StorePath

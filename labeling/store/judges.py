@@ -21,10 +21,10 @@ class StoredJudges:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def all(self, only_pinned: bool = False) -> list[Judge]:
+    def all(self, **flags: bool) -> list[Judge]:
         query = select(judges).order_by(judges.c.id)
         with self._database.connect() as connection:
-            rows = connection.execute(query.where(judges.c.pinned) if only_pinned else query)
+            rows = connection.execute(query.filter_by(**flags))
             return [
                 Judge(
                     row.source, Manifest.parse(row.manifest, self._database.name), row.fingerprint
@@ -35,7 +35,7 @@ class StoredJudges:
     def find(self, name: str | None) -> Judge | None:
         """By name, source or fingerprint; with no name, the pinned judge or the only one."""
         if name is None:
-            found = self.all(only_pinned=True) or self.all()
+            found = self.all(pinned=True) or self.all(as_feature=False)
         else:
             sources = name, str(Path(name).expanduser().resolve())
             found = [
@@ -71,16 +71,18 @@ class StoredJudges:
         with self._database.connect() as connection:
             return connection.scalar(select(judges.c.id).filter_by(fingerprint=judge.fingerprint))
 
-    def add(self, judge: Judge, pin: bool = False) -> int:
+    def add(self, judge: Judge, pin: bool = False, as_feature: bool = False) -> None:
         """Also notes where a known judge has moved to, and its latest calibration."""
-        latest = {"source": judge.source, "manifest": judge.manifest.model_dump(mode="json")}
+        manifest = judge.manifest.model_dump(mode="json")
+        latest = {"source": judge.source, "manifest": manifest, "as_feature": as_feature}
         row = insert(judges).values(fingerprint=judge.fingerprint, pinned=False, **latest)
-        upsert = row.on_conflict_do_update(["fingerprint"], set_=latest).returning(judges.c.id)
+        # A ranker's copy of a judge doesn't take the judge's place.
+        where = judges.c.as_feature if as_feature else None
         with self._database.write() as connection:
-            number = connection.execute(upsert).scalar_one()
+            connection.execute(row.on_conflict_do_update(["fingerprint"], set_=latest, where=where))
             if pin:
-                connection.execute(update(judges).values(pinned=judges.c.id == number))
-        return number
+                same = judges.c.fingerprint == judge.fingerprint
+                connection.execute(update(judges).values(pinned=same))
 
     def canaries(self, judge: Judge) -> Canaries | None:
         query = select(judges.c.canaries).filter_by(fingerprint=judge.fingerprint)

@@ -48,7 +48,7 @@ class Store:
     def status(self) -> dict[str, Any]:
         if not self.path.exists():
             raise InputError(f"{self.path}: no such store. `shelfjudge label` makes one.")
-        pinned = [judge.fingerprint for judge in self.judges.all(only_pinned=True)]
+        pinned = [judge.fingerprint for judge in self.judges.all(pinned=True)]
         judged = schema.judgments.c
         by_scale = select(
             judged.scale,

@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("manifest", sa.JSON, nullable=False),
         sa.Column("canaries", sa.JSON),
         sa.Column("pinned", sa.Boolean, nullable=False),
+        sa.Column("as_feature", sa.Boolean, nullable=False),
         sqlite_autoincrement=True,
     )
     label = {"judge_id": sa.Integer, "query_key": sa.Text, "product_hash": sa.BigInteger}

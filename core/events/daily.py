@@ -1,0 +1,155 @@
+"""Count, for each day, query, product and position, the searches that showed it and engaged."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import polars as pl
+
+from ..errors import InputError
+from ..files.reader import Reader, Rows, Source
+from ..files.spool import Spool, batches_of, spool
+from ..judgments import refuse
+from ..options import Logging
+from ..queries import QUERY_KEY
+from ..tables import EVENTS
+from .cleaning import BATCH_ROWS, Action, clean, drop
+from .times import as_time, parse_time
+
+log = logging.getLogger(__name__)
+
+PAIR = ["market", "query", "product_id"]
+COUNTS = ["impressions", "clicks", "carts", "purchases"]
+PART_EVENTS = 1_000_000  # how many are in memory at once
+
+
+@dataclass(frozen=True)
+class Log:
+    """`daily` has `day`, `PAIR`, `position` and `COUNTS`, and its rows add up.
+
+    Queries are normalised, positions count from 1, and `market` is empty where there is none.
+    """
+
+    daily: pl.LazyFrame
+    summary: dict[str, int]
+
+
+def read_log(reader: Reader, events: Source, options: Logging | None = None) -> Log:
+    """Raw events, UBI records, or the daily counts that `events engagement` wrote."""
+    options, summary = options or Logging(), Counter[str]()
+    rows = reader.read(events, EVENTS)
+    if "action" in rows.columns:
+        daily = spool(_count(spool(clean(rows, options, summary)), options, summary))
+    elif {"query", *COUNTS} <= {*rows.columns}:
+        daily = spool(_counted_already(rows, options))
+    else:
+        raise InputError(f"{rows.name}: no action column. Use --column action=NAME.")
+    summary.update(daily.select(pl.sum(*COUNTS)).collect().row(0, named=True))
+    found = {name: count for name, count in summary.items() if count}
+    text = ", ".join(f"{name} {count:,}" for name, count in found.items()) or "no events"
+    if not summary["impressions"]:
+        raise InputError(f"{rows.name} has no search results ({text}). --action maps other names.")
+    log.info(f"{rows.name}: {text}.")
+    return Log(daily, found)
+
+
+def _count(events: pl.LazyFrame, options: Logging, summary: Counter[str]) -> Iterator[pl.DataFrame]:
+    action, window = pl.col("action"), timedelta(days=options.credit_days)
+    searches = _searches(events, options, summary)
+    credited = _credited(events, window, summary)
+    # Logs count positions from 0 or from 1.
+    lowest = events.filter(action > Action.HIT).select(pl.min("position")).collect().item()
+    position = pl.col("position") + (action > Action.HIT) * int(lowest == 0)
+    placed = pl.concat([events.drop_nulls("search"), credited.lazy()], how="diagonal").select(
+        "search", "time", "product_id", "action", position=position
+    )
+    # Each part holds whole queries, so it can be counted alone.
+    parts = [Spool() for _ in range(summary["events"] // PART_EVENTS + 1)]
+    joined = placed.filter(action != Action.SEARCH).join(searches.lazy(), "search", "left")
+    for batch in batches_of(joined, BATCH_ROWS):
+        batch = drop(batch, pl.col("query").is_null(), "of a search without a query", summary)
+        batch = drop(batch, pl.col("capped"), "over a user's cap", summary)
+        batch = drop(batch, pl.col("time") > pl.col("start") + window, "too late", summary)
+        numbers = batch["query"].hash() % len(parts)
+        for number, part in enumerate(parts):
+            part.add(batch.filter(numbers == number).drop("time", "capped"))
+    for part in parts:
+        yield _count_part(part.scan().collect(), summary)
+
+
+def _searches(events: pl.LazyFrame, options: Logging, summary: Counter[str]) -> pl.DataFrame:
+    known = pl.col("query", "market", "user").min()  # any value that isn't null, in bounded memory
+    searches = events.drop_nulls("search").group_by("search").agg(known, start=pl.min("time"))
+    turn = pl.int_range(pl.len()).over("user", pl.col("start").dt.date())
+    capped = pl.col("user").is_not_null() & (turn >= options.user_cap)
+    result = searches.collect().sort("start", "search").with_columns(capped=capped).drop("user")
+    summary["searches"] = len(result)
+    return result.with_columns(pl.col("market").fill_null(""))
+
+
+def _credited(events: pl.LazyFrame, window: timedelta, summary: Counter[str]) -> pl.DataFrame:
+    """A cart or purchase outside any search goes to the user's last search click on the product."""
+    keys = ["user", "product_id"]
+    loose = events.filter(pl.col("search").is_null()).select(*keys, "time", "action").collect()
+    clicks = events.filter(action=Action.CLICK).join(loose.lazy(), keys, "semi")
+    clicks = clicks.select(*keys, "time", "search").collect().sort("time", "search")
+    credited = (
+        loose.sort("time")
+        .join_asof(clicks, on="time", by=keys, tolerance=window, check_sortedness=False)
+        .drop_nulls("search")
+    )
+    summary["carts and purchases without a search"] = len(loose)
+    summary["of those credited to a click"] = len(credited)
+    return credited
+
+
+def _count_part(events: pl.DataFrame, summary: Counter[str]) -> pl.DataFrame:
+    action, position = pl.col("action"), pl.col("position")
+    did = {kind.name: (action == kind).max() for kind in Action if kind >= Action.HIT}
+    showings = events.group_by("search", "product_id").agg(
+        pl.col("market", "query", "start").first(),
+        listed=pl.when(action == Action.HIT).then(position).min(),
+        shown=pl.when(action == Action.IMPRESSION).then(position).min(),
+        position=position.min(),
+        **did,
+    )
+    summary["repeats"] += len(events) - sum(showings.select(did.keys()).sum().row(0))
+    summary["engaged without an impression"] += len(
+        showings.remove(pl.col("HIT") | pl.col("IMPRESSION"))
+    )
+    place = pl.coalesce("listed", "shown", position).alias("position")
+    return showings.group_by(pl.col("start").dt.date().alias("day"), *PAIR, place).agg(
+        impressions=pl.len().cast(pl.Int64),
+        clicks=pl.col("CLICK").sum().cast(pl.Int64),
+        carts=pl.col("CART").sum().cast(pl.Int64),
+        purchases=pl.col("PURCHASE").sum().cast(pl.Int64),
+    )
+
+
+def _counted_already(rows: Rows, options: Logging) -> Iterator[pl.DataFrame]:
+    if options.where or options.action:
+        raise InputError(f"{rows.name} holds daily counts. --where and --action are for events.")
+    absent = [pl.lit(None, pl.String).alias(n) for n in {"market", "position"} - {*rows.columns}]
+    for batch in batches_of(rows.frame.with_columns(absent), BATCH_ROWS):
+        numbers = (
+            pl.col("position", *COUNTS).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+        )
+        batch = batch.with_columns(numbers, QUERY_KEY, day=as_time(batch["timestamp"]))
+        sound = pl.all_horizontal(
+            pl.col("day", "query", "product_id").is_not_null(), pl.col(COUNTS) >= 0
+        )
+        refuse(batch.filter(~sound.fill_null(False)), "expected a day, a pair and four counts.")
+        if options.since:
+            batch = batch.filter(pl.col("day") >= parse_time(options.since, "--since"))
+        if options.until:
+            batch = batch.filter(pl.col("day") < parse_time(options.until, "--until"))
+        yield batch.select(
+            pl.col("day").dt.date(),
+            pl.col("market").fill_null(""),
+            pl.col("query_key").alias("query"),
+            "product_id",
+            pl.col("position").clip(1).cast(pl.Int32),
+            *COUNTS,
+        )

@@ -1,0 +1,59 @@
+"""Train one ranker and save it."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from .boosting import fit
+from .lists import Lists, Study, build_lists
+from .measuring import measure, summarise
+from .model import Dense, Ranker, RankerManifest, check_folder, save
+from .options import Designing
+
+
+def train_ranker(study: Study, out: str | Path, designing: Designing | None = None) -> Ranker:
+    """The manifest's report has the test queries' measures, beside production's."""
+    design, out = (designing or Designing()).design(), Path(out).expanduser().resolve()
+    check_folder(out)
+    lists = build_lists(study, [design])
+    model, rows = fit(lists, design)
+    runs = {"ranker": model.scores(lists.matrix), "production": lists.rows["production"]}
+    report: dict[str, Any] = {
+        "trees": model.booster.num_trees(),
+        "queries": dict(
+            lists.rows.group_by("split").agg(pl.n_unique("topic")).sort("split").rows()
+        ),
+        "test": {
+            name: {m: found._asdict() for m, found in summarise(measure(lists, scores)).items()}
+            for name, scores in runs.items()
+        },
+        "gains": lists.scale and lists.scale.describe_gains(),
+        "importance": model.importance(lists.matrix),
+        "examination": lists.examination.round(4).tolist(),
+        "judge": lists.judge and lists.judge.name,
+        "events": lists.summary,
+    }
+    dense = lists.cross_encoder
+    manifest = RankerManifest(
+        design=design,
+        engaging=study.engaging,
+        groups=model.groups,
+        cross_encoder=dense
+        and Dense(source=dense.source, manifest=dense.manifest, fingerprint=dense.fingerprint),
+        report=report,
+        training_queries=_training_queries(lists, design.content == "trees"),
+        statistics=lists.features.statistics,
+    )
+    save(out, manifest, model, lists.features.history, rows)
+    return Ranker.load(out)
+
+
+def _training_queries(lists: Lists, from_human: bool) -> tuple[str, ...]:
+    tables = [lists.rows, lists.human] if from_human else [lists.rows]
+    queries = {
+        q for table in tables for q in table.filter(pl.col("split") != "test")["query"].unique()
+    }
+    for model in filter(None, (lists.judge, lists.cross_encoder)):
+        queries.update(model.manifest.training_queries)
+    return tuple(sorted(queries))
