@@ -4,10 +4,8 @@ import hashlib
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_path
-from tqdm.auto import tqdm
 
 from ..core.errors import InputError
 from ..core.records import read_json_object
@@ -16,13 +14,6 @@ from .manifest import Kind
 _CAUSAL = ("ForCausalLM", "LMHeadModel")
 _DOWNLOADED = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
 _DECISIVE = ["*.safetensors", "*.onnx", "*config.json", "tokenizer.*", "vocab.*", "merges.txt"]
-
-
-class _LateBar(tqdm):
-    """Shows a download, but not a look into the cache."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"delay": 2})
 
 
 def cache_folder(name: str) -> Path:
@@ -38,11 +29,7 @@ def find_model(source: str, revision: str | None = None) -> tuple[Path, str | No
 
         try:
             found = snapshot_download(
-                source,
-                revision=revision,
-                allow_patterns=_DOWNLOADED,
-                ignore_patterns=["*/*"],
-                tqdm_class=_LateBar,
+                source, revision=revision, allow_patterns=_DOWNLOADED, ignore_patterns=["*/*"]
             )
         except Exception as error:  # the hub client raises its own, httpx's and the system's
             cause = next(filter(None, str(error).splitlines()), type(error).__name__)

@@ -48,7 +48,8 @@ class Model:
         return [name for names in self.groups.values() for name in names]
 
     def scores(self, matrix: pl.DataFrame) -> np.ndarray:
-        return np.asarray(self.booster.predict(_array(matrix, self.names)))
+        rows = _array(matrix, self.names)
+        return np.asarray(self.booster.predict(rows)) if len(rows) else np.zeros(0)
 
     def importance(self, matrix: pl.DataFrame) -> dict[str, float]:
         """The mean size of each feature's SHAP value, largest first."""

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from ..core.events.daily import PAIR
 from ..eval.intervals import Interval, mean_interval
 from ..eval.metrics import Metric, per_query
+from .boosting import Model
 from .engagement import QUERY
 from .lists import Lists
 
@@ -19,18 +19,20 @@ RELEVANCE, JUDGED, JUDGED_ONLY, ENGAGEMENT = (
 _NDCG, _JUDGED = Metric.parse(RELEVANCE), Metric.parse(JUDGED)
 
 
-def tested_run(lists: Lists, scores: np.ndarray | pl.Series) -> pl.DataFrame:
-    rows = lists.rows.with_columns(score=scores).filter(split="test")
-    return rows.drop_nulls("score").select(*PAIR, "topic", "score", "value")
+def tested_run(lists: Lists, model: Model | None) -> pl.DataFrame:
+    """The test queries' rows with a model's `score`, or with production's for None."""
+    tested = lists.rows["split"] == "test"
+    scores = pl.Series(model.scores(lists.matrix.filter(tested))) if model else pl.col("production")
+    return lists.rows.filter(tested).with_columns(score=scores).drop_nulls("score")
 
 
-def measure(lists: Lists, scores: np.ndarray | pl.Series) -> dict[str, np.ndarray]:
+def measure(lists: Lists, run: pl.DataFrame) -> dict[str, np.ndarray]:
     """Each measure's value for each query that it applies to. No judge has a part in them.
 
     Engagement is nDCG@10 with the later window's position-corrected rates as gains.
     """
     test = lists.rows.filter(split="test")
-    run = tested_run(lists, scores).select("topic", "product_id", "score")
+    run = run.select("topic", "product_id", "score")
     grades = lists.human.join(test.select(*QUERY, "topic").unique(), QUERY)
     grades = grades.select("topic", "product_id", "level", "gain")
     engaged = test.filter(pl.col("rate") > 0).select("topic", "product_id", level=1, gain="rate")

@@ -78,14 +78,14 @@ def sweep(
     if len(lists.human.filter(pl.col("split") != "test")) < FEWEST_GRADES:
         log.warning("Without human grades on training queries, baseline and X are left out.")
         designs = {name: design for name, design in designs.items() if design.content != "trees"}
-    scores: dict[str, np.ndarray | pl.Series] = {PRODUCTION: lists.rows["production"]}
+    runs = {PRODUCTION: tested_run(lists, None)}
     with progress_bar(len(designs), "rankers") as bar:
         for name, design in designs.items():
-            scores[name] = fit(lists, design)[0].scores(lists.matrix)
+            runs[name] = tested_run(lists, fit(lists, design)[0])
             bar.update()
-    per_query = {name: measure(lists, values) for name, values in scores.items()}
+    per_query = {name: measure(lists, run) for name, run in runs.items()}
     best = pl.col("score").rank("min", descending=True).over("topic") <= DEPTH
-    tops = pl.concat(tested_run(lists, values).filter(best) for values in scores.values())
+    tops = pl.concat(run.filter(best) for run in runs.values())
     to_judge = tops.filter(pl.col("value").is_null()).select(PAIR).unique().sort(PAIR)
     found = Sweep(
         designs,

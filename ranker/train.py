@@ -7,7 +7,7 @@ import polars as pl
 
 from .boosting import fit
 from .lists import Lists, Study, build_lists
-from .measuring import measure, summarise
+from .measuring import measure, summarise, tested_run
 from .model import Dense, Ranker, RankerManifest, check_folder, save
 from .options import Designing
 
@@ -18,15 +18,15 @@ def train_ranker(study: Study, out: str | Path, designing: Designing | None = No
     check_folder(out)
     lists = build_lists(study, [design])
     model, rows = fit(lists, design)
-    runs = {"ranker": model.scores(lists.matrix), "production": lists.rows["production"]}
+    runs = {"ranker": tested_run(lists, model), "production": tested_run(lists, None)}
     report: dict[str, Any] = {
         "trees": model.booster.num_trees(),
         "queries": dict(
             lists.rows.group_by("split").agg(pl.n_unique("topic")).sort("split").rows()
         ),
         "test": {
-            name: {m: found._asdict() for m, found in summarise(measure(lists, scores)).items()}
-            for name, scores in runs.items()
+            name: {m: found._asdict() for m, found in summarise(measure(lists, run)).items()}
+            for name, run in runs.items()
         },
         "gains": lists.scale and lists.scale.describe_gains(),
         "importance": model.importance(lists.matrix),

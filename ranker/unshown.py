@@ -35,11 +35,16 @@ def unshown_pairs(shown: pl.DataFrame, catalog: Rows, count: int) -> pl.DataFram
 def _retrieve(queries: pl.DataFrame, titles: pl.DataFrame) -> pl.DataFrame:
     import bm25s
 
-    engine, depth = bm25s.BM25(), min(RETRIEVED, len(titles))
+    engine = bm25s.BM25()
     engine.index(_terms(titles["text"]), show_progress=False)
-    places, scores = engine.retrieve(_terms(queries["query"]), k=depth, show_progress=False)
-    rows, ranks = np.nonzero(scores > 0)
-    return queries[rows].with_columns(titles["product_id"].gather(places[rows, ranks]))
+    best = []
+    for asked in _terms(queries["query"]):
+        # The library's own top k goes through the whole catalog, though few products match.
+        scores = engine.get_scores(asked)
+        matches = np.flatnonzero(scores > 0)
+        best.append(matches[np.argsort(-scores[matches], kind="stable")[:RETRIEVED]])
+    rows = np.repeat(np.arange(len(queries)), [len(places) for places in best])
+    return queries[rows].with_columns(titles["product_id"].gather(np.concatenate(best)))
 
 
 def _terms(texts: pl.Series) -> list[list[str]]:

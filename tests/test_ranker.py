@@ -153,7 +153,7 @@ def test_a_models_own_training_queries_neither_train_nor_test(study, lists, enco
 
 
 def test_relevance_is_measured_by_people_alone_and_shows_what_is_unjudged(study, lists):
-    scores = lists.rows["value"].fill_null(0)
+    scores = lists.rows.filter(split="test").with_columns(score=pl.col("value").fill_null(0))
     assert measure(replace(lists, rows=lists.rows.drop("content")), scores)[RELEVANCE].mean() > 0.9
     found = measure(replace(lists, human=lists.human.gather_every(2)), scores)
     assert found[JUDGED].mean() < 0.7

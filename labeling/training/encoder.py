@@ -22,7 +22,7 @@ from .examples import Examples
 from .loop import Recipe, Validate, arguments, fit, grouped
 from .losses import margin_mse, pair_wise, point_wise
 
-RECIPE = Recipe(epochs=2, learning_rate=5e-5, batch_size=32, seed=0)
+RECIPE = Recipe(epochs=2, learning_rate=1.5e-4, batch_size=32, seed=0)
 GROUP = 8  # pairs of one query, for the losses that compare them
 SUREST = 1e-3  # a teacher's C is taken as no nearer to 0 or 1
 # A published head's logits reach ±10. Unscaled, the first steps would only undo that.
