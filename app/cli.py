@@ -8,7 +8,7 @@ import typer
 
 from ..core.errors import ShelfjudgeError
 from ..core.settings import Commands, load_defaults
-from .commands import demo, evaluate, events, judge, label, ranker, store
+from .commands import demo, evaluate, events, judge, label, prerank, ranker, store
 
 INTERRUPTED = 130
 
@@ -20,6 +20,7 @@ app.add_typer(judge.app, name="judge")
 app.add_typer(store.app, name="store")
 app.add_typer(events.app, name="events")
 app.add_typer(ranker.app, name="ranker")
+app.add_typer(prerank.app, name="prerank")
 app.add_typer(evaluate.app, name="eval")
 
 

@@ -14,7 +14,7 @@ A_GRADE = 2  # pairs kept for each query and grade
 
 
 def main() -> None:
-    shop = simulate(queries=1200, searches=1)
+    shop = simulate(queries=1200, list_size=100, searches=1)
     shuffled = shop.judgments.sample(fraction=1, shuffle=True, seed=0)
     pairs = shuffled.filter(pl.int_range(pl.len()).over("query", "grade") < A_GRADE)
     held = pl.Series([split_of(query) == "test" for query in pairs["query"]])

@@ -19,7 +19,9 @@ EVENTS_A_SEARCH = 23
 def make_shop(folder: Path, events: int) -> None:
     from shelfjudge.eval.shop import simulate
 
-    simulate(products=20_000, queries=5000, searches=events // EVENTS_A_SEARCH).save(folder)
+    simulate(products=20_000, queries=5000, list_size=100, searches=events // EVENTS_A_SEARCH).save(
+        folder
+    )
 
 
 def training_and_ranking(folder: Path) -> None:
@@ -80,7 +82,7 @@ def position_correction() -> None:
     from shelfjudge.ranker.engagement import engagement_table
     from shelfjudge.ranker.options import Engaging
 
-    shop = simulate(searches=100_000)
+    shop = simulate(list_size=100, searches=100_000)
     daily = read_log(Reader(), shop.events).daily
     kinds = {
         "E": Engaging(),

@@ -119,3 +119,16 @@ EVENTS = Table(
         "action": "action_name event_type event_name | event",
     },
 )
+CANDIDATES = Table(
+    "candidates",
+    ("search_id", "product_id", "stage"),
+    {name: EVENTS.aliases[name] for name in ("search_id", "product_id")}
+    | {"stage": "", "p_click": "pctr", "p_purchase": ""},
+)
+# Only an unmistakable column may turn a list of queries into a list of candidates.
+SELECTIONS = Table(
+    "queries",
+    ("query",),
+    {"query": _KEYS["query"], "product_id": _KEYS["product_id"].partition("|")[0] + " sku"}
+    | {"search_id": "", "history": ""},
+)

@@ -8,11 +8,12 @@ import polars as pl
 from ..core.errors import InputError
 from ..core.files.reader import Reader, Rows, Source
 from ..core.judgments import Judgments
+from ..core.numbers import as_number
 from ..core.options import Reading
 from ..core.scales import Scale, infer_scale
 from ..core.tables import GRADES, fold
 from .intervals import Interval, bootstrap_interval
-from .matching import PAIR, TrainedOn, as_number, pooled, topic, unseen
+from .matching import PAIR, TrainedOn, pooled, topic, unseen
 
 CALIBRATION_BINS = 10
 MOST_GROUPS = 1000
@@ -102,7 +103,9 @@ def measure_agreement(both: pl.DataFrame, scale: Scale) -> Agreement:
     f1 = {n: float(2 * total[k, k] / mentions[k]) for k, n in enumerate(scale.names) if mentions[k]}
     error, columns = None, [f"p_{name}" for name in scale.names]
     if set(columns) <= set(both.columns):
-        chances = both.select(as_number(both, name).fill_null(0) for name in columns).to_numpy()
+        chances = both.select(
+            as_number(both.schema, name).fill_null(0) for name in columns
+        ).to_numpy()
         error = calibration_error(chances, true)
     return Agreement(
         pairs=len(both),

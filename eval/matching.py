@@ -54,11 +54,3 @@ def unseen(
         if judgments.frame.is_empty():
             raise InputError(f"A model was trained on every query of {judgments.name}.")
     return judgments, len(left_out)
-
-
-def as_number(frame: pl.DataFrame, column: str) -> pl.Expr:
-    """Null where a text is not a number. A decimal comma is a point."""
-    value = pl.col(column)
-    if frame.schema[column] == pl.String:
-        value = value.str.strip_chars().str.replace(",", ".")
-    return value.cast(pl.Float64, strict=False).fill_nan(None)

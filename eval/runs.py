@@ -11,12 +11,13 @@ import polars as pl
 from ..core.errors import InputError
 from ..core.files.reader import Reader, Source
 from ..core.judgments import Judgments, refuse
+from ..core.numbers import as_number
 from ..core.options import Reading
 from ..core.queries import QUERY_KEY
 from ..core.scales import Scale
 from ..core.tables import FILE, GRADES, ROW, RUN
 from .intervals import Interval, mean_interval
-from .matching import PAIR, TrainedOn, as_number, pooled, topic, unseen
+from .matching import PAIR, TrainedOn, pooled, topic, unseen
 from .metrics import DEFAULT_METRICS, Metric, per_query
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ def read_run(reader: Reader, source: Source) -> pl.DataFrame:
     frame = rows.frame.select(FILE, ROW, QUERY_KEY, "product_id", "score", *kept).collect()
     if unscored := frame["score"].null_count():
         log.warning(f"{rows.name}: left out {unscored:,} rows without a score.")
-    frame = frame.drop_nulls("score").with_columns(as_number(frame, "score"))
+    frame = frame.drop_nulls("score").with_columns(as_number(frame.schema, "score"))
     refuse(frame.filter(pl.col("score").is_null()), "the score is not a number.")
     return frame.drop_nulls("product_id")
 

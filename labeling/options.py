@@ -43,10 +43,10 @@ class JudgeOptions(Shape):
 class Tuning:
     """Each kind of model has its own defaults."""
 
-    epochs: Annotated[float | None, "Passes over the training pairs."] = None
+    epochs: Annotated[float | None, "Passes over the training examples."] = None
     learning_rate: Annotated[float | None, "The peak learning rate."] = None
-    batch_size: Annotated[int | None, "Pairs in a step, for each process."] = None
-    seed: Annotated[int | None, "For the order of the pairs and new weights."] = None
+    batch_size: Annotated[int | None, "Pairs, or searches, in a step of each process."] = None
+    seed: Annotated[int | None, "For the order of the examples and new weights."] = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

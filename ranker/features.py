@@ -10,13 +10,14 @@ from ..core.errors import InputError
 from ..core.events.daily import PAIR
 from ..core.files.reader import Reader, Source
 from ..core.judgments import refuse
+from ..core.numbers import as_number, numeric_columns
 from ..core.queries import QUERY_KEY
-from ..core.tables import CATALOG, FILE, LOGGED, ROW
-from ..eval.matching import as_number
+from ..core.tables import LOGGED
 from .matching import TEXT_FEATURES, Statistics, text_features
 
 DENSE = "cross_encoder"
 HISTORY = ["pair_rate", "pair_looks", "product_rate", "product_looks"]
+OURS = [*TEXT_FEATURES, *HISTORY, DENSE, "_hash"]  # names that users' columns can't take
 PRODUCT = ["market", "product_id"]
 
 
@@ -31,7 +32,7 @@ class Features:
     def of(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """`pairs` has `PAIR`, the `field_words`, and the dense, catalog and logged columns."""
         given = [name for g in ("dense", "catalog", "logged") for name in self.groups.get(g, [])]
-        parts = [pairs.select(as_number(pairs, name) for name in given)] if given else []
+        parts = [pairs.select(as_number(pairs.schema, name) for name in given)] if given else []
         if "text" in self.groups:
             parts.append(text_features(pairs, self.statistics))
         if "engagement" in self.groups:
@@ -77,39 +78,14 @@ def history_of(rates: pl.DataFrame, smoothing: float) -> pl.DataFrame:
     )
 
 
-def numeric_columns(frame: pl.DataFrame, known: Sequence[str]) -> list[str]:
-    """Columns of numbers, however the file spelled them. Codes such as `category_id` are not."""
-    reserved = {*known, *TEXT_FEATURES, *HISTORY, DENSE, "query", "query_key", FILE, ROW}
-    found = []
-    for name, dtype in frame.schema.items():
-        is_code = name.lower().replace(" ", "_").rpartition("_")[2] in (
-            "id",
-            "sku",
-            "ean",
-            "upc",
-            "gtin",
-            "barcode",
-        )
-        if (
-            name in reserved
-            or is_code
-            or not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean))
-        ):
-            continue
-        numbers = frame.select(as_number(frame, name).count()).item()
-        if numbers > 0.9 * frame[name].count():
-            found.append(name)
-    return found
-
-
 def read_logged(reader: Reader, source: Source) -> pl.DataFrame:
     """The user's own features: `query`, `product_id`, maybe `market`, and their numeric columns."""
     rows = reader.read(source, LOGGED)
     frame = rows.frame.with_columns(QUERY_KEY.alias("query")).collect()
     keys = [name for name in PAIR if name in frame]
-    if not (names := numeric_columns(frame, list(CATALOG.aliases))):
+    if not (names := numeric_columns(frame, OURS)):
         raise InputError(f"{rows.name} has no column of numbers besides the pair.")
-    frame = frame.with_columns(as_number(frame, name).alias(name) for name in names)
+    frame = frame.with_columns(as_number(frame.schema, name).alias(name) for name in names)
     frame = frame.unique([*keys, *names], keep="first", maintain_order=True)
     refuse(frame.filter(~pl.struct(keys).is_first_distinct()), "this pair has other values above.")
     return frame.select(*keys, *names)

@@ -13,6 +13,7 @@ from ..core.events.daily import PAIR
 from ..core.events.views import production_run
 from ..core.files.reader import Reader, Rows
 from ..core.files.spool import batches_of
+from ..core.numbers import numeric_columns
 from ..core.options import Logging, Reading
 from ..core.products import DEFAULT_FIELDS, Products
 from ..core.queries import Split, map_distinct, split_of
@@ -23,7 +24,7 @@ from ..labeling.judge import Judge
 from ..labeling.options import DEFAULT_STORE
 from ..labeling.store.store import Store, StorePath
 from .engagement import QUERY, engagement, examination_of, rates
-from .features import DENSE, HISTORY, Features, history_of, numeric_columns, read_logged
+from .features import DENSE, HISTORY, OURS, Features, history_of, read_logged
 from .gathering import Gatherer
 from .human import read_human, still_true
 from .matching import TEXT_FEATURES, Statistics
@@ -182,7 +183,7 @@ def _feature_names(
         "text": TEXT_FEATURES,
         "dense": [DENSE],
         "engagement": HISTORY if has_history else [],
-        "catalog": numeric_columns(products.table, [*CATALOG.aliases, *own, "_hash"]),
+        "catalog": numeric_columns(products.table, [*OURS, *own]),
         "logged": own,
     }
     # The baseline's content model reads the text features, whatever the ranker does.

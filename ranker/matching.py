@@ -7,7 +7,7 @@ import polars as pl
 
 from ..core.files.reader import as_text
 from ..core.records import Record
-from .words import NUMBER, length, spaced, terms
+from ..core.words import NUMBER, length, spaced, terms
 
 FIELDS = {
     "title": ("title",),

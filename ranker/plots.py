@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.files.writer import whole_file
+from ..core.files.writer import write_figure
 from ..eval.intervals import Interval
 from .measuring import ENGAGEMENT, RELEVANCE
 from .options import Design
@@ -37,7 +37,7 @@ def plot_front(
     axes.set(xlabel="engagement nDCG@10", ylabel="human-judged nDCG@10")
     axes.set_title("Test queries, with 95% intervals")
     figure.legend(loc="outside right upper", frameon=False)
-    _write(figure, out)
+    write_figure(figure, out)
 
 
 def plot_curves(content: np.ndarray, designs: dict[str, Design], out: Path) -> None:
@@ -55,9 +55,4 @@ def plot_curves(content: np.ndarray, designs: dict[str, Design], out: Path) -> N
                 axes.text(middle, 1.03, f"R{number + 1}\n{share:.0%}", ha="center", size=8)
         axes.set(title=f"{name}: α {design.alpha:g}, β {design.beta:g}", xlabel="C", ylim=(0, 1.18))
     panels[0].legend(loc="center right", frameon=False)
-    _write(figure, out)
-
-
-def _write(figure: Figure, out: Path) -> None:
-    with whole_file(out) as file:
-        figure.savefig(file, format="png", dpi=120)
+    write_figure(figure, out)

@@ -98,4 +98,4 @@ def tuned_llm(tmp_path_factory, llm, shop):
 def simulated():
     from shelfjudge.eval.shop import simulate
 
-    return simulate(products=300, queries=90, searches=12_000, seed=1)
+    return simulate(products=300, queries=90, list_size=100, searches=12_000, seed=1)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["core", "eval", "labeling", "ranker", "app"]
+LAYERS = ["core", "eval", "labeling", "ranker", "prerank", "app"]
 
 
 def imported_by(code):
@@ -32,6 +32,7 @@ def test_a_folder_imports_only_from_those_below_it():
                     node.module or ""
                 )
     assert ("labeling", "core") in seen
+    assert ("prerank", "ranker") not in seen
     assert all(LAYERS.index(user) > LAYERS.index(used) for user, used in seen)
 
 

@@ -92,7 +92,7 @@ def test_a_killed_run_goes_on_to_the_same_judge(cli, tuned_llm, llm, shop):
     )
     torch.testing.assert_close(*weights, atol=1e-3, rtol=0)
     assert "trained already" in cli(*words).err
-    assert "holds another judge" in cli(*words, "--seed", "1", status=2).err
+    assert "holds another model" in cli(*words, "--seed", "1", status=2).err
 
 
 @pytest.mark.parametrize("kind", ["llm", "encoder"])

@@ -10,10 +10,10 @@ from ...core.errors import InputError
 from ...core.options import Logging, Reading
 from ...labeling.options import DEFAULT_STORE
 from .options import Json, ScaleOption, with_groups
-from .output import report, table
+from .output import ends_of, report, table, values_of
 
 if TYPE_CHECKING:
-    from ...eval import Agreement, Interval
+    from ...eval import Agreement
 
 app = Typer(help="Measure runs and labels against human judgments.", no_args_is_help=True)
 
@@ -62,8 +62,8 @@ def run(
     columns |= {f"{name} - {first}": (v, "+.4f") for name, v in found.differences.items()}
     rows = [[m, *(f"{v[m]:{spec}}" for v, spec in columns.values())] for m in found.runs[first]]
     result = {
-        "runs": {name: _values(values) for name, values in found.runs.items()},
-        "intervals": {name: _ends(values) for name, values in found.runs.items()},
+        "runs": {name: values_of(values) for name, values in found.runs.items()},
+        "intervals": {name: ends_of(values) for name, values in found.runs.items()},
         "differences": {
             name: {metric: interval._asdict() for metric, interval in values.items()}
             for name, values in found.differences.items()
@@ -117,15 +117,12 @@ def agreement(
 def _agreement_json(found: "Agreement") -> dict[str, Any]:
     intervals = {name: getattr(found, name) for name in ("accuracy", "kappa", "weighted_kappa")}
     groups = {name: _agreement_json(part) for name, part in found.groups.items()}
-    return {**vars(found), **_values(intervals), "intervals": _ends(intervals), "groups": groups}
-
-
-def _values(intervals: dict[str, "Interval"]) -> dict[str, float]:
-    return {name: interval.value for name, interval in intervals.items()}
-
-
-def _ends(intervals: dict[str, "Interval"]) -> dict[str, list[float | None]]:
-    return {name: [interval.low, interval.high] for name, interval in intervals.items()}
+    return {
+        **vars(found),
+        **values_of(intervals),
+        "intervals": ends_of(intervals),
+        "groups": groups,
+    }
 
 
 @app.command()

@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ...eval import Interval
 
 
 def report(as_json: bool, result: dict[str, Any], text: str) -> None:
@@ -23,3 +26,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def _printable(cell: object) -> str:
     return "".join(char if char.isprintable() else " " for char in str(cell))
+
+
+def values_of(intervals: dict[str, "Interval"]) -> dict[str, float]:
+    return {name: interval.value for name, interval in intervals.items()}
+
+
+def ends_of(intervals: dict[str, "Interval"]) -> dict[str, list[float | None]]:
+    return {name: [interval.low, interval.high] for name, interval in intervals.items()}

@@ -40,7 +40,7 @@ _SPELLINGS = {
 
 
 def clean(rows: Rows, options: Logging, summary: Counter[str]) -> Iterator[pl.DataFrame]:
-    """`search` is null for a cart or purchase that still has to be credited to a search."""
+    """`search` is null for a click, cart or purchase that names none."""
     actions = _actions(options)
     absent = {"user_id", "search_id", "scenario", "query", "position", "market"} - {*rows.columns}
     if {"user_id", "search_id"} <= absent:
@@ -62,11 +62,12 @@ def clean(rows: Rows, options: Logging, summary: Counter[str]) -> Iterator[pl.Da
         dropped = {
             "ignored actions": action == Action.IGNORE,
             "without a product": pl.col("product_id").is_null() & (action != Action.SEARCH),
-            "outside search": (elsewhere | unplaced) & (action < Action.CART),
+            "outside search": (elsewhere | unplaced) & (action < Action.CLICK),
         }
         batch = batch.drop_nulls("code")
         for reason, condition in dropped.items():
             batch = drop(batch, condition, reason, summary)
+        summary["outside search"] += len(batch.filter(elsewhere | unplaced, action == Action.CLICK))
         # Without an id, a search is one user's query on one day.
         made_up = pl.struct("user_id", "query_key", pl.col("timestamp").dt.date()).hash()
         position = pl.col("position").cast(pl.Float64, strict=False).cast(pl.Int32, strict=False)
@@ -80,7 +81,7 @@ def clean(rows: Rows, options: Logging, summary: Counter[str]) -> Iterator[pl.Da
             user=pl.when(pl.col("user_id").is_not_null()).then(pl.col("user_id").hash()),
             search=pl.when(pl.col("search_id").is_not_null() & ~elsewhere)
             .then(pl.col("search_id").hash())
-            .when(action < Action.CART)
+            .when(action < Action.CART, ~elsewhere, ~unplaced)
             .then(made_up),
         )
 

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 
 import polars as pl
 
@@ -15,7 +14,8 @@ from ..judgments import refuse
 from ..options import Logging
 from ..queries import QUERY_KEY
 from ..tables import EVENTS
-from .cleaning import BATCH_ROWS, Action, clean, drop
+from .cleaning import BATCH_ROWS, Action, drop
+from .searches import Activity, read_activity
 from .times import as_time, parse_time
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def read_log(reader: Reader, events: Source, options: Logging | None = None) -> 
     options, summary = options or Logging(), Counter[str]()
     rows = reader.read(events, EVENTS)
     if "action" in rows.columns:
-        daily = spool(_count(spool(clean(rows, options, summary)), options, summary))
+        daily = spool(_count(read_activity(rows, options, summary), summary))
     elif {"query", *COUNTS} <= {*rows.columns}:
         daily = spool(_counted_already(rows, options))
     else:
@@ -55,54 +55,19 @@ def read_log(reader: Reader, events: Source, options: Logging | None = None) -> 
     return Log(daily, found)
 
 
-def _count(events: pl.LazyFrame, options: Logging, summary: Counter[str]) -> Iterator[pl.DataFrame]:
-    action, window = pl.col("action"), timedelta(days=options.credit_days)
-    searches = _searches(events, options, summary)
-    credited = _credited(events, window, summary)
-    # Logs count positions from 0 or from 1.
-    lowest = events.filter(action > Action.HIT).select(pl.min("position")).collect().item()
-    position = pl.col("position") + (action > Action.HIT) * int(lowest == 0)
-    placed = pl.concat([events.drop_nulls("search"), credited.lazy()], how="diagonal").select(
-        "search", "time", "product_id", "action", position=position
-    )
+def _count(activity: Activity, summary: Counter[str]) -> Iterator[pl.DataFrame]:
     # Each part holds whole queries, so it can be counted alone.
     parts = [Spool() for _ in range(summary["events"] // PART_EVENTS + 1)]
-    joined = placed.filter(action != Action.SEARCH).join(searches.lazy(), "search", "left")
+    joined = activity.placed.join(activity.searches.lazy().drop("user"), "search", "left")
     for batch in batches_of(joined, BATCH_ROWS):
         batch = drop(batch, pl.col("query").is_null(), "of a search without a query", summary)
         batch = drop(batch, pl.col("capped"), "over a user's cap", summary)
-        batch = drop(batch, pl.col("time") > pl.col("start") + window, "too late", summary)
+        batch = drop(batch, pl.col("time") > pl.col("start") + activity.window, "too late", summary)
         numbers = batch["query"].hash() % len(parts)
         for number, part in enumerate(parts):
             part.add(batch.filter(numbers == number).drop("time", "capped"))
     for part in parts:
         yield _count_part(part.scan().collect(), summary)
-
-
-def _searches(events: pl.LazyFrame, options: Logging, summary: Counter[str]) -> pl.DataFrame:
-    known = pl.col("query", "market", "user").min()  # any value that isn't null, in bounded memory
-    searches = events.drop_nulls("search").group_by("search").agg(known, start=pl.min("time"))
-    turn = pl.int_range(pl.len()).over("user", pl.col("start").dt.date())
-    capped = pl.col("user").is_not_null() & (turn >= options.user_cap)
-    result = searches.collect().sort("start", "search").with_columns(capped=capped).drop("user")
-    summary["searches"] = len(result)
-    return result.with_columns(pl.col("market").fill_null(""))
-
-
-def _credited(events: pl.LazyFrame, window: timedelta, summary: Counter[str]) -> pl.DataFrame:
-    """A cart or purchase outside any search goes to the user's last search click on the product."""
-    keys = ["user", "product_id"]
-    loose = events.filter(pl.col("search").is_null()).select(*keys, "time", "action").collect()
-    clicks = events.filter(action=Action.CLICK).join(loose.lazy(), keys, "semi")
-    clicks = clicks.select(*keys, "time", "search").collect().sort("time", "search")
-    credited = (
-        loose.sort("time")
-        .join_asof(clicks, on="time", by=keys, tolerance=window, check_sortedness=False)
-        .drop_nulls("search")
-    )
-    summary["carts and purchases without a search"] = len(loose)
-    summary["of those credited to a click"] = len(credited)
-    return credited
 
 
 def _count_part(events: pl.DataFrame, summary: Counter[str]) -> pl.DataFrame:

@@ -72,6 +72,11 @@ def write_table(table: pl.LazyFrame | pl.DataFrame, out: Destination) -> None:
             _WRITERS[suffix_of(name)](table.lazy(), file)
 
 
+def write_figure(figure: Any, out: Destination) -> None:
+    with whole_file(out) as file:
+        figure.savefig(file, format="png", dpi=120)
+
+
 def _flat(table: pl.LazyFrame) -> pl.LazyFrame:
     """Lists and structures as JSON text, for formats that have only cells."""
     nested = [name for name, dtype in table.collect_schema().items() if dtype.is_nested()]

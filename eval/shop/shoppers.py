@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from .world import World
 
-RANKED_SHARE, SHOWN, TASTES = 0.6, 20, 12
+RANKED_SHARE, MOST_RANKED, SHOWN, TASTES = 0.6, 100, 20, 12
 START, DAY = datetime(2026, 3, 1), 86_400_000_000  # microseconds
 
 
@@ -50,7 +50,7 @@ class Shoppers:
         time = random.integers(self._days * DAY, size=count)
         size, place = self._sizes[query, None], np.arange(self._sizes[query].max())
         pairs = self._starts[query, None] + np.minimum(place, size - 1)
-        ranked = np.ceil(RANKED_SHARE * size)
+        ranked = np.minimum(np.ceil(RANKED_SHARE * size), MOST_RANKED)
         for beliefs, kept in zip(self._beliefs, (size, ranked), strict=True):
             scores = np.where(
                 place < kept, beliefs[pairs] + random.normal(0, 0.5, pairs.shape), -np.inf

@@ -46,6 +46,7 @@ def simulate(
     scale: str | None = None,
     products: int = 2000,
     queries: int = 300,
+    list_size: int = 300,
     searches: int = 20_000,
     days: int = 28,
     seed: int = 0,
@@ -59,7 +60,7 @@ def simulate(
     elif catalog is not None:
         raise InputError("Shoppers need to know what is relevant in a catalog: add --judgments.")
     else:
-        world = made_up(products, queries, random)
+        world = made_up(products, queries, list_size, random)
     shoppers = Shoppers(world, searches // SEARCHES_A_USER + 1, days, random)
     events, candidates = Spool(), Spool()
     step = max(1, CELLS_AT_ONCE // int(np.max(world.lists["query"].unique_counts().to_numpy())))

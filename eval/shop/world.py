@@ -38,7 +38,6 @@ _THINGS = [
 _COLORS = ["black", "white", "red", "blue", "green", "grey", "brown", "yellow"]
 _STYLES = ["compact", "large", "folding", "vintage", "modern", "kids"]
 _BRANDS = [a + b for a in ("North", "Fell", "Luma", "Hearth") for b in ("grain", "side", "line")]
-CANDIDATES = 100  # a made-up query's list
 JUNK = 10  # unjudged products that join a real query's list
 
 
@@ -49,7 +48,7 @@ class World:
     judgments: pl.DataFrame
 
 
-def made_up(products: int, queries: int, random: np.random.Generator) -> World:
+def made_up(products: int, queries: int, candidates: int, random: np.random.Generator) -> World:
     choices = {"thing": _THINGS, "color": _COLORS, "style": _STYLES, "brand": _BRANDS}
     has = {name: random.integers(len(values), size=products) for name, values in choices.items()}
     accessory = random.random(products) < 0.2
@@ -77,9 +76,9 @@ def made_up(products: int, queries: int, random: np.random.Generator) -> World:
         )
         # Retrieval favours what meets the query, and lets some junk through.
         near = of_thing[thing][
-            np.argsort(-met - 2 * random.random(len(met)))[: CANDIDATES * 7 // 10]
+            np.argsort(-met - 2 * random.random(len(met)))[: candidates * 7 // 10]
         ]
-        found = np.unique([*near, *random.integers(products, size=CANDIDATES - len(near))])
+        found = np.unique([*near, *random.integers(products, size=candidates - len(near))])
         exact = np.all([has[n][found] == value for n, value in wants.items()], axis=0)
         level = np.where(has["thing"][found] != thing, 0, np.where(accessory[found], 1, 2 + exact))
         lists.setdefault(query, pl.DataFrame({"query": query, "product": found, "level": level}))

@@ -1,10 +1,10 @@
-"""What both kinds of judge ask of transformers' Trainer: groups, checkpoints, the best one."""
+"""What every model here asks of transformers' Trainer: groups, checkpoints, the best one."""
 
 import json
 import logging
 import math
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence, Sized
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from transformers.utils.logging import disable_progress_bar
 
 from ...core.progress import progress_bar
 from ..engines.tree import Tokens
+from ..options import Tuning
 from ..prompts import Prompter
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,10 @@ class Recipe:
     batch_size: int  # pairs in a step of one process
     seed: int
 
+    def tuned(self, tuning: Tuning | None) -> "Recipe":
+        asked = vars(tuning or Tuning())
+        return replace(self, **{name: value for name, value in asked.items() if value is not None})
+
 
 def grouped(keys: Sequence[Hashable], size: int, seed: int) -> Dataset:
     """Rows of up to `size` example numbers that have the same key."""
@@ -47,7 +52,7 @@ def grouped(keys: Sequence[Hashable], size: int, seed: int) -> Dataset:
     return Dataset.from_dict({"examples": groups})
 
 
-def arguments(recipe: Recipe, groups: Dataset, pairs: int, folder: Path) -> dict[str, Any]:
+def arguments(recipe: Recipe, groups: Sized, pairs: int, folder: Path) -> dict[str, Any]:
     disable_progress_bar()
     on_gpu = torch.cuda.is_available()
     batch = max(1, round(recipe.batch_size * len(groups) / pairs))

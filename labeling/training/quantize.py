@@ -39,7 +39,7 @@ def export_int8(folder: Path, out: Path) -> bool:
     example = torch.full((1, 16), 5), torch.zeros(1, 16, dtype=torch.long)
     length = {1: torch.export.Dim.DYNAMIC}
     try:
-        with tempfile.TemporaryDirectory(dir=folder) as scratch, _quiet():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch, quiet():
             plain = Path(scratch) / "model.onnx"
             program: Any = torch.onnx.export(
                 _OnePrompt(model).eval(), example, dynamic_shapes=(length, length), verbose=False
@@ -65,8 +65,8 @@ def compare(exact: np.ndarray, rounded: np.ndarray, calibration: Calibration) ->
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter's and quantizer's advice is for us, and `compare` checks the outcome."""
+def quiet() -> Iterator[None]:
+    """The ONNX exporter's and quantizer's advice is for developers."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..canaries import sing
 from ..engines import Engine
 from ..engines.tree import Tokens
 from ..judge import INT8_MODEL, Judge, open_judge
-from ..manifest import CHECKPOINTS, Manifest
+from ..manifest import CHECKPOINTS, MANIFEST, Manifest
 from ..model_files import copy_tokenizer, digest, is_judge
 from ..options import Tuning
 from ..prompts import Prompter
@@ -31,7 +31,7 @@ _BATCH = 16
 
 
 def run_training(
-    manifest: Manifest, base: Path, examples: Examples, tuning: Tuning, out: Path
+    manifest: Manifest, base: Path, examples: Examples, tuning: Tuning | None, out: Path
 ) -> Judge | None:
     """Of several processes, only the first finishes the judge and returns it."""
     if manifest.kind == "llm":
@@ -40,16 +40,11 @@ def run_training(
         manifest = manifest.changed(base_digest=digest(base))
     else:
         from .encoder import RECIPE, tune
-    recipe = replace(RECIPE, **{k: v for k, v in asdict(tuning).items() if v is not None})
-    signature = workshop.signature_of(manifest, examples, recipe, digest(base))
+    recipe, rows = RECIPE.tuned(tuning), examples.frame.write_ndjson()
+    signature = workshop.signature_of(manifest.model_dump_json(), rows, recipe, digest(base))
     state = PartialState(cpu=not torch.cuda.is_available())
-    if workshop.finished_already(out, signature):
-        log.info(f"{out} is trained already, on the same data with the same settings.")
+    if not workshop.start(out, signature, workshop.signature_in(out, MANIFEST), state):
         return open_judge(str(out)) if state.is_main_process else None
-    state.wait_for_everyone()
-    if state.is_main_process:
-        workshop.prepare(out, signature)
-    state.wait_for_everyone()
     train, validation = (
         examples.where(split="train"),
         examples.held_out("validation", MOST_HELD_OUT),
@@ -81,7 +76,9 @@ def run_training(
     manifest = manifest.changed(
         report=(manifest.report or {}) | facts, training_queries=tuple(sorted(seen))
     )
-    workshop.finish(out, manifest, card.render(manifest))
+    (out / "README.md").write_text(card.render(manifest), "utf-8")
+    manifest.write(out)
+    workshop.clear(out)
     return open_judge(str(out))
 
 

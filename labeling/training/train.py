@@ -103,4 +103,4 @@ def _train(
     # The libraries take seconds to import, so bad input is refused first.
     from .run import run_training
 
-    return run_training(manifest, folder, examples, tuning or Tuning(), Path(out).expanduser())
+    return run_training(manifest, folder, examples, tuning, Path(out).expanduser())

@@ -58,3 +58,10 @@ def terms(texts: pl.DataFrame, column: str) -> pl.DataFrame:
     covered = pairs.shift(1, fill_value=False) & ~pairs
     rows = words.with_columns(term=term, phrase=phrase, covered=covered)
     return rows.remove("covered").drop("_text", "covered")
+
+
+def term_lists(texts: pl.Series) -> pl.Series:
+    """Each text's terms, in order."""
+    numbered = pl.select(words=spaced(pl.lit(texts))).with_row_index()
+    lists = terms(numbered, "words").group_by("index").agg("term")
+    return numbered.join(lists, "index", "left", maintain_order="left")["term"].fill_null([])
