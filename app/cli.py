@@ -1,5 +1,6 @@
 """The `shelfjudge` command. Commands import what they need when they run, so `--help` is quick."""
 
+import io
 import logging
 import sys
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from ..core.errors import ShelfjudgeError
 from ..core.settings import Commands, load_defaults
 from .commands import demo, evaluate, events, judge, label, prerank, ranker, store
 
-INTERRUPTED = 130
+UNFINISHED, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command()(demo.demo)
@@ -52,14 +53,17 @@ def _outline(command: Any) -> Commands:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character
     log = logging.getLogger("shelfjudge")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
+    logging.getLogger("stamina").setLevel(logging.ERROR)  # the client reports retries in words
     try:
         app(prog_name="shelfjudge")
-    except ShelfjudgeError as error:
+    except (ShelfjudgeError, OSError) as error:
         log.error(f"Error: {error}")
-        sys.exit(error.exit_status)
+        sys.exit(UNFINISHED)
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             log.error("Stopped. The same command goes on from what was saved.")

@@ -4,8 +4,6 @@
 class ShelfjudgeError(Exception):
     """Shown on the command line without a traceback."""
 
-    exit_status = 2
-
 
 class InputError(ShelfjudgeError):
     """A file, option, judge or store that can't be used as given."""

@@ -10,10 +10,20 @@ _CODES = ("id", "sku", "ean", "upc", "gtin", "barcode")
 
 
 def as_number(schema: pl.Schema, column: str) -> pl.Expr:
-    """Null where a text is not a number. A decimal comma is a point."""
+    """Null where a text is not a number. `$1,299.50` and `1.299,5 €` are one number.
+
+    `1,299` alone is a thousand, unless its column has a comma that can only be a decimal one.
+    """
     value = pl.col(column)
     if schema[column] == pl.String:
-        value = value.str.strip_chars().str.replace(",", ".")
+        text = value.str.replace_all(r"[\p{Sc}\s]", "")
+        grouped = text.str.contains(r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+        decimal = (text.str.contains(r"^[+-]?[\d.]*,\d+([eE].*)?$") & ~grouped).any()
+        pointed = text.str.replace_all(r"\.(\d{3})", "${1}").str.replace(",", ".")
+        value = (
+            pl.when(decimal).then(pointed).when(grouped).then(text.str.replace_all(",", ""))
+            .otherwise(text).alias(column)
+        )  # fmt: skip
     return value.cast(pl.Float64, strict=False).fill_nan(None)
 
 

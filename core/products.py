@@ -41,7 +41,7 @@ class Products:
 
     def __init__(self, pairs: Rows, catalog: Rows | None, fields: Sequence[str]) -> None:
         self.source, self.inline = catalog or pairs, catalog is None
-        self.fields = [field for field in fields if field in self.source.columns]
+        self.fields = self.source.among(fields)
         self.batch_rows = _BATCH_ROWS if self.inline else BATCH_ROWS  # for reading the pairs
         by_market = "market" in pairs.columns and "market" in self.source.columns
         self.ids = ["market", "product_id"] if by_market else ["product_id"]

@@ -71,8 +71,8 @@ class Scale(Record):
 
 def parse_number(text: str) -> float | None:
     """A plain number, with a decimal point or comma."""
-    text = text.strip()
-    return float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d*[.,]?\d+", text) else None
+    text = text.strip().replace(",", ".")
+    return float(text) if re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d{1,2})?", text) else None
 
 
 def _even(name: str, descriptions: dict[str, str], lowest: int = 0) -> Scale:

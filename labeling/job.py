@@ -129,9 +129,11 @@ def _open_job(
         judge = choose_judge(store.judges, options)
     with Reader(reading) as reader:
         rows, products = read_with_products(reader, pairs, PAIRS, catalog, judge.manifest.fields)
-    absent = [name for name in judge.manifest.fields if name not in products.fields]
-    if absent and options.fields:
-        raise InputError(f"{products.source.name} has no {' or '.join(absent)} column.")
+    options.check_fields(products.fields)
+    if judge.manifest.report and (absent := {*judge.manifest.fields} - {*products.fields}):
+        log.warning(
+            f"The judge was trained with {', '.join(sorted(absent))}, which is absent here."
+        )
     log.info(f"Product fields: {', '.join(products.fields)}")
     with Store(path, create=not dry) as store, Backlog(judge.manifest.prompt.order) as backlog:
         yield Job(rows, products, judge, options, store, backlog)

@@ -28,6 +28,11 @@ class Shape:
         names = (name.strip().lower() for name in (self.fields or "").split(","))
         return tuple(dict.fromkeys(filter(None, names)))
 
+    def check_fields(self, present: Sequence[str]) -> None:
+        """A default field may be absent. One that was asked for may not."""
+        if absent := [name for name in self.field_names if name not in present]:
+            raise InputError(f"--fields: the products have no {' or '.join(absent)} column.")
+
 
 @dataclass(frozen=True)
 class JudgeOptions(Shape):

@@ -7,7 +7,6 @@ import polars as pl
 
 from ..core.files.reader import Reader, Rows, Source
 from ..core.judgments import refuse
-from ..core.numbers import as_number
 from ..core.retrieval import Retriever
 from ..core.tables import CANDIDATES
 from ..eval.runs import read_run
@@ -25,10 +24,7 @@ def logged_candidates(
     rows: Rows = reader.read(source, CANDIDATES)
     stage = pl.col("stage").cast(pl.String).str.strip_chars().str.to_lowercase()
     schema = rows.frame.collect_schema()
-    chances = [
-        as_number(schema, n).cast(pl.Float32) if n in schema else pl.lit(None, pl.Float32).alias(n)
-        for n in CHANCES
-    ]
+    chances = [_chance(name, schema.get(name)) for name in CHANCES]
     frame = rows.frame.with_columns(*chances, stage=stage)
     sound = pl.col("stage").is_in(["prerank", "rank"]).fill_null(False) & pl.all_horizontal(
         pl.col(CHANCES).is_between(0, 1).fill_null(True)
@@ -45,6 +41,14 @@ def logged_candidates(
         .join(items.lazy().select("product_id", "item"), "product_id")
     )
     return known.drop("key", "product_id"), rows.frame.select(pl.len()).collect().item()
+
+
+def _chance(name: str, dtype: pl.DataType | None) -> pl.Expr:
+    """Below 1 a comma can only be a decimal one, so these can be read as they stream."""
+    value = pl.col(name).str.replace(",", ".") if dtype == pl.String else pl.col(name)
+    return (
+        (value if dtype else pl.lit(None)).cast(pl.Float32, strict=False).fill_nan(None).alias(name)
+    )
 
 
 def retrieved_candidates(searches: pl.DataFrame, items: pl.DataFrame) -> tuple[pl.LazyFrame, int]:

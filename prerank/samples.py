@@ -55,7 +55,9 @@ def build_samples(
             sizes += np.bincount(rows["search"].to_numpy(), minlength=len(sizes))
         file.flush()
         # The map keeps the nameless file alive.
-        return Samples(np.memmap(file, RECORD, "r"), np.cumsum([0, *sizes]), digest.hexdigest())
+        return Samples(
+            np.memmap(file, RECORD, "r"), np.append(0, sizes.cumsum()), digest.hexdigest()
+        )
 
 
 def _parts(tables: list[pl.LazyFrame], searches: int, rows: int) -> Iterator[pl.DataFrame]:

@@ -30,9 +30,9 @@ def fit_towers(
     feeder: Feeder, objective: Objective, diet: Diet, recipe: Recipe, work: Path
 ) -> Towers:
     searches = feeder.train.tolist()
-    settings = TrainingArguments(
-        **arguments(recipe, searches, len(searches), work) | {"bf16": False}
-    )
+    asked = arguments(recipe, searches, len(searches), work)
+    asked["bf16"] = False  # too coarse for a cosine over a temperature
+    settings = TrainingArguments(**asked)
     torch.manual_seed(recipe.seed)
     towers = Towers(feeder.encoding, text_size(feeder), objective)
 

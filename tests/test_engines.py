@@ -1,5 +1,6 @@
 import copy
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from models import MINI, SMOL, random_llm
 from sentence_transformers import CrossEncoder
 
 from shelfjudge.labeling import JudgeOptions
-from shelfjudge.labeling.engines import causal
+from shelfjudge.labeling.engines import causal, decoder
 from shelfjudge.labeling.engines.causal import CausalEngine, load_causal
 from shelfjudge.labeling.engines.lora import Learner
 from shelfjudge.labeling.engines.onednn import train_through_onednn
@@ -64,6 +65,27 @@ def test_any_batch_after_any_other_equals_plain_transformers(family, window, bat
     assert np.abs(np.exp(engine.logits(batch)) - one_at_a_time(model, batch)).max() < 1e-4
 
 
+@given(batch=prompts)
+def test_the_gpus_way_of_attending_gives_the_same(batch):
+    model, engine = model_and_engine("qwen3", None)
+    with patch.object(decoder, "TILE_BY_TILE", set()):
+        assert np.abs(np.exp(engine.logits(batch)) - one_at_a_time(model, batch)).max() < 1e-4
+
+
+@pytest.mark.parametrize("family", ["mistral", "qwen3"])
+def test_the_gpus_way_of_training_follows_float32(family, monkeypatch):
+    def gradient(dtype):
+        learner = Learner(random_llm(family).to(dtype), LABELS, longest=100, rank=4)
+        learner._recompute = rounded = dtype == torch.bfloat16
+        with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
+            learner.loss([[1] * 70 + [2], [1] * 70 + [3], [2]], torch.eye(3))["loss"].backward()
+        return torch.cat([p.grad.flatten() for p in learner.model.parameters() if p.requires_grad])
+
+    exact = gradient(torch.float32)
+    monkeypatch.setattr(decoder, "TILE_BY_TILE", set())
+    assert torch.cosine_similarity(exact, gradient(torch.bfloat16), 0) > 0.99
+
+
 def test_a_real_llm_equals_plain_transformers_in_both_orders():
     judges = [
         open_judge(SMOL, JudgeOptions(order=o, precision="float32"))
@@ -88,10 +110,10 @@ def test_out_of_memory_shrinks_the_batch_and_fails_only_what_never_fits(monkeypa
     model, engine = model_and_engine("llama", None)
     real = causal.read_tree
 
-    def cramped(decoder, tree, held):
+    def cramped(layers, tree, held):
         if len(tree.tokens) > 60:
             raise torch.OutOfMemoryError
-        return real(decoder, tree, held)
+        return real(layers, tree, held)
 
     monkeypatch.setattr(causal, "read_tree", cramped)
     engine.packer.budget = 2000

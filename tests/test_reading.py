@@ -10,6 +10,7 @@ import xlsxwriter
 from shelfjudge.core.errors import InputError
 from shelfjudge.core.files.reader import Reader
 from shelfjudge.core.judgments import Judgments
+from shelfjudge.core.numbers import as_number
 from shelfjudge.core.options import Reading
 from shelfjudge.core.products import DEFAULT_FIELDS, read_with_products
 from shelfjudge.core.tables import GRADES, JUDGMENTS, PAIRS, ROW
@@ -134,6 +135,19 @@ def test_the_scale_is_inferred_from_the_grades(grades, scale, levels):
     frame = pl.DataFrame({"query": "q", "product_id": "p", "grade": grades})
     judgments = Judgments.of(Reader().read(frame, GRADES))
     assert (judgments.scale.name, judgments.frame["level"].to_list()) == (scale, levels)
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["$1,299.50", "1,299", "0.125", "n/a"], [1299.5, 1299, 0.125, None]),
+        (["1.299,5 €", "1,299", "1.299", "7"], [1299.5, 1.299, 1299, 7]),
+        (["0,875", "2,125"], [0.875, 2.125]),
+    ],
+)
+def test_a_column_settles_its_separators(texts, numbers):
+    frame = pl.DataFrame({"price": texts})
+    assert frame.select(as_number(frame.schema, "price"))["price"].to_list() == numbers
 
 
 def test_object_storage(monkeypatch):

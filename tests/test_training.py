@@ -50,6 +50,7 @@ def test_a_tuned_llm_beats_its_base_and_says_so(tuned_llm):
     assert report["change"]["nDCG"]["low"] > 0
     assert "Training helped" in (tuned_llm.folder / "README.md").read_text()
     assert tuned_llm.manifest.calibration.fitted
+    assert tuned_llm.manifest.fields == ("title",)
     assert tuned_llm.prompter.longest < 32 + 128 + 12
     assert not (tuned_llm.folder / "checkpoints").exists()
 

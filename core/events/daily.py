@@ -50,7 +50,10 @@ def read_log(reader: Reader, events: Source, options: Logging | None = None) -> 
     found = {name: count for name, count in summary.items() if count}
     text = ", ".join(f"{name} {count:,}" for name, count in found.items()) or "no events"
     if not summary["impressions"]:
-        raise InputError(f"{rows.name} has no search results ({text}). --action maps other names.")
+        raise InputError(
+            f"{rows.name} has no search with a query and results ({text}). "
+            "--action and --column map other names."
+        )
     log.info(f"{rows.name}: {text}.")
     return Log(daily, found)
 

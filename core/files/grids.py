@@ -1,6 +1,7 @@
 """Delimited files and workbooks: rows of text under a header that has to be found."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -112,13 +113,10 @@ def _distinct_names(header: list[str]) -> list[str]:
     cells = [cell.strip().strip('"') for cell in header]
     while cells and not cells[-1]:
         cells.pop()
-    names = []
-    for place, cell in enumerate(cells, 1):
-        name = cell or f"column_{place}"
-        if name in names:
-            # Both keep spelling the same column, so that a needed one is reported as ambiguous.
-            names[names.index(name)] += "_"
-        while name in names or cells[: place - 1].count(name):
-            name += "_"
-        names.append(name)
+    names = [cell or f"column_{place}" for place, cell in enumerate(cells, 1)]
+    totals, seen = Counter(names), Counter[str]()
+    for place, name in enumerate(names):
+        # Repeats still spell the same column, so that a needed one is reported as ambiguous.
+        seen[name] += totals[name] > 1
+        names[place] += "_" * seen[name]
     return names

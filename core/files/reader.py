@@ -42,6 +42,9 @@ class Rows:
     def columns(self) -> list[str]:
         return [name for name in self.frame.collect_schema() if name not in (FILE, ROW)]
 
+    def among(self, wanted: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in wanted if name in self.columns)
+
 
 class Reader:
     """Reads the tables of one command. On leaving, it reports a `--column` that nothing used."""
@@ -149,8 +152,10 @@ def _expand(source: str) -> list[str]:
         # Spark and editors leave files such as _SUCCESS, .part.crc and ~$book.xlsx.
         shards = (p for p in path.rglob("*") if p.name[0] not in "._~" and p.is_file())
         paths = [str(p) for p in shards if suffix_of(p.name) in _SHARDS]
-    elif path.exists():
+    elif path.is_file():
         paths = [str(path)]
+    elif path.exists():
+        raise InputError(f"{source} is a pipe or a device. Save it to a file first.")
     else:
         paths = glob.glob(str(path), recursive=True)  # noqa: PTH207
     if not paths:

@@ -17,6 +17,8 @@ from .tree import Tree
 
 FAMILIES = {"llama", "mistral", "qwen2", "qwen3"}
 TILE = 64
+# A GPU wants one attention call for all tiles; a CPU gains more from not padding their keys.
+TILE_BY_TILE = {"cpu"}
 
 KeysValues = tuple[Tensor, Tensor]  # each (nodes, key heads, head size)
 
@@ -68,8 +70,7 @@ def _lay_out(decoder: Any, tree: Tree, hidden: Tensor) -> Layout:
     sin[..., : sin.shape[-1] // 2] *= -1
     starts = np.arange(tree.held, len(tree.tokens), TILE)
     keys, biases = [], []
-    # A GPU wants one call for all tiles; a CPU gains more from not padding their keys.
-    for together in starts[:, None] if hidden.is_cpu else [starts]:
+    for together in starts[:, None] if device.type in TILE_BY_TILE else [starts]:
         nodes, seen = (torch.as_tensor(part, device=device) for part in tree.tiles(together, TILE))
         bias = torch.where(seen, 0.0, -torch.inf).to(hidden.dtype)[:, None]
         keys.append(nodes)

@@ -82,6 +82,8 @@ class Server:
         )
         try:
             for attempt in retries:
+                if attempt.num == 2:
+                    log.warning(f"{self.url} is busy or down. Trying again.")
                 with attempt:
                     return self._once(method, path, body)
         except httpx.HTTPStatusError as error:

@@ -32,6 +32,7 @@ class Examples:
 
     frame: pl.DataFrame
     scale: Scale
+    fields: tuple[str, ...]  # those of the asked fields that the products have
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -77,7 +78,7 @@ def from_file(
     """All of a file is for training and validation."""
     rows, products = read_with_products(reader, source, JUDGMENTS, catalog, fields)
     judgments = Judgments.of(rows, scale)
-    examples = _pooled(products.with_texts(judgments.frame), judgments.scale)
+    examples = _pooled(products.with_texts(judgments.frame), judgments.scale, products.fields)
     # The store's validation queries come first, so the two agree as far as they can.
     queries = sorted(
         examples.frame["query_key"].unique(),
@@ -98,7 +99,7 @@ def from_store(store: Store, catalog: Rows, fields: Sequence[str], scale: str | 
     """The store's judgments of products whose text has not changed since, in its splits."""
     judgments = store.judgments.all(scale)
     frame = _unchanged(judgments.frame, catalog, DEFAULT_FIELDS, fields)
-    examples = _pooled(frame, judgments.scale)
+    examples = _pooled(frame, judgments.scale, catalog.among(fields))
     return replace(examples, frame=examples.frame.with_columns(_SPLIT))
 
 
@@ -115,7 +116,11 @@ def from_teacher(
     )
     frame = _unchanged(sample, catalog, teacher.manifest.fields, fields).drop_nulls("_text")
     frame = frame.unique(["query_key", "_text"], keep="first", maintain_order=True)
-    return Examples(frame.select("query_key", "_text", "target", human=False, split="split"), scale)
+    return Examples(
+        frame.select("query_key", "_text", "target", human=False, split="split"),
+        scale,
+        catalog.among(fields),
+    )
 
 
 def _whole_queries(table: pl.DataFrame | pl.LazyFrame, most_pairs: int) -> pl.DataFrame:
@@ -139,7 +144,7 @@ def _unchanged(
     return Products(rows, catalog, fields).with_texts(frame.filter(~edited))
 
 
-def _pooled(graded: pl.DataFrame, scale: Scale) -> Examples:
+def _pooled(graded: pl.DataFrame, scale: Scale, fields: tuple[str, ...]) -> Examples:
     """A fraction shares belief between the two nearest grades; raters' beliefs are averaged."""
     if unknown := graded["_text"].null_count():
         log.warning(f"Skipped {unknown:,} judgments whose product is unknown or has no text.")
@@ -151,4 +156,4 @@ def _pooled(graded: pl.DataFrame, scale: Scale) -> Examples:
     ]
     pooled = opinions.group_by("query_key", "_text").agg(shares).sort("query_key", "_text")
     target = pl.concat_arr(pl.exclude("query_key", "_text"))
-    return Examples(pooled.select("query_key", "_text", target=target, human=True), scale)
+    return Examples(pooled.select("query_key", "_text", target=target, human=True), scale, fields)

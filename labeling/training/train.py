@@ -79,8 +79,7 @@ def distill_judge(
     learnt = pl.col("query_key").is_in(judge.manifest.training_queries)
     frame = frame.filter(~(learnt & (pl.col("split") == "test")))
     log.info(f"{(~frame['human']).sum():,} labels of {judge.name}, {frame['human'].sum():,} human.")
-    shape = replace(shape, fields=",".join(fields))
-    examples = Examples(frame, scale)
+    examples = Examples(frame, scale, listed.among(fields))
     return _train(base or SMALL_MODEL, examples, shape, tuning, out, only="cross-encoder")
 
 
@@ -93,6 +92,9 @@ def _train(
     only: Kind | None = None,
 ) -> Judge | None:
     examples.check()
+    shape.check_fields(examples.fields)
+    # A field that training never showed it must not reach the judge later.
+    shape = replace(shape, fields=",".join(examples.fields))
     folder, revision = find_model(base)
     kind = kind_of(folder, trainable=True)
     if only and kind != only:
