@@ -42,7 +42,7 @@ class Objective:
     distill_weight: Annotated[float, "Of following the ranker."] = 1.0
     unshown_weight: Annotated[float, "Of RC within distillation; exposures have 1."] = 0.5
     point_weight: Annotated[float, "Of the summary form's point-wise term."] = 1.0
-    temperature: Annotated[float, "What the paper form's cosine is divided by."] = 0.1
+    temperature: Annotated[float, "What the paper form's cosine is divided by."] = 0.2
 
     def __post_init__(self) -> None:
         _refuse_negative(self)

@@ -54,5 +54,5 @@ def plot_curves(content: np.ndarray, designs: dict[str, Design], out: Path) -> N
                 middle = borders[number : number + 2].mean()
                 axes.text(middle, 1.03, f"R{number + 1}\n{share:.0%}", ha="center", size=8)
         axes.set(title=f"{name}: α {design.alpha:g}, β {design.beta:g}", xlabel="C", ylim=(0, 1.18))
-    panels[0].legend(loc="center right", frameon=False)
+    panels[0].legend(loc="lower right", framealpha=1)
     write_figure(figure, out)
