@@ -9,13 +9,14 @@ import typer
 
 from ..core.errors import ShelfjudgeError
 from ..core.settings import Commands, load_defaults
-from .commands import demo, evaluate, events, judge, label, prerank, ranker, store
+from .commands import demo, evaluate, events, judge, label, prerank, ranker, serve, store
 
 UNFINISHED, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command()(demo.demo)
 app.command()(label.label)
+app.command()(serve.serve)
 app.command()(events.simulate)
 app.add_typer(judge.app, name="judge")
 app.add_typer(store.app, name="store")

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import httpx
 import polars as pl
@@ -45,12 +45,19 @@ def fresh_pairs(examples: Examples, count: int, queries_a_product: int) -> Itera
         yield pl.concat([part, *others])
 
 
-@contextmanager
-def vllm_server(program: str, judge: str) -> Iterator[str]:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = JudgeOptions(judge=judge, precision="float32")
+        return probe.getsockname()[1]
+
+
+def vllm_server(program: str, judge: str) -> AbstractContextManager[str]:
+    options, port = JudgeOptions(judge=judge, precision="float32"), free_port()
     command, variables = vllm_command(options, port=port, vllm=program)
+    return serving(command, port, **variables)
+
+
+@contextmanager
+def serving(command: list[str], port: int, **variables: str) -> Iterator[str]:
     url, quiet = f"http://127.0.0.1:{port}", subprocess.DEVNULL
     with subprocess.Popen(
         command, env=os.environ | variables, stdout=quiet, stderr=quiet
@@ -58,7 +65,7 @@ def vllm_server(program: str, judge: str) -> Iterator[str]:
         try:
             while not _healthy(url):
                 if server.poll() is not None:
-                    raise RuntimeError(f"vLLM stopped: {' '.join(command)}")
+                    raise RuntimeError(f"It stopped: {' '.join(command)}")
                 time.sleep(1)
             yield url
         finally:

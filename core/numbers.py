@@ -27,6 +27,10 @@ def as_number(schema: pl.Schema, column: str) -> pl.Expr:
     return value.cast(pl.Float64, strict=False).fill_nan(None)
 
 
+def as_flag(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.String).str.to_lowercase().is_in(["true", "1"]).fill_null(False)
+
+
 def numeric_columns(frame: pl.DataFrame, taken: Collection[str]) -> list[str]:
     """Columns that are nearly all numbers. Codes such as `category_id` don't count."""
     reserved, schema = {*taken, *PAIRS.aliases, FILE, ROW}, frame.schema

@@ -8,6 +8,7 @@ import polars as pl
 
 from ..core.errors import InputError
 from ..core.judgments import Judgments
+from ..core.numbers import as_flag
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,7 @@ def unseen(
     judges = {name for names in named for name in names.drop_nulls().unique()}
     seen = {query for name in judges for query in trained_on(name)} if trained_on else set()
     for frame in (frame for frame in systems if "trained_on" in frame):  # a ranker's run
-        marked = pl.col("trained_on").cast(pl.String).str.to_lowercase().is_in(["true", "1"])
-        seen.update(frame.filter(marked)["query_key"].unique())
+        seen.update(frame.filter(as_flag("trained_on"))["query_key"].unique())
     left_out = seen.intersection(judgments.frame["query_key"].unique())
     if left_out:
         log.warning(f"Left out {len(left_out):,} queries that a model was trained on.")

@@ -83,7 +83,14 @@ def export(
             on, levels = judgments.scale, judgments.frame["level"].unique()
             grade = pl.col("level").replace_strict({level: on.spell(level) for level in levels})
             table = judgments.frame.lazy().select(
-                "query", "product_id", "market", grade.alias("grade"), "rater", "judged_at", "level"
+                "query",
+                "product_id",
+                "market",
+                grade.alias("grade"),
+                "rater",
+                "at_random",
+                "judged_at",
+                "level",
             )
             pair = "query", "product_id", "market"
             grades = table.group_by(pair).agg(pl.mean("level")).sort(pair)

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -20,6 +20,7 @@ from ..core.queries import QUERY_KEY
 from ..core.tables import FILE, PAIRS, ROW
 from .backlog import Backlog
 from .choice import JudgeChoice, as_options, choose_judge
+from .engines import Engine
 from .engines.tree import new_token_counts
 from .judge import Judge
 from .loading import checked_engine
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 FAILURES_SHOWN = 10
 TRIAL_SECONDS = 3  # how long a dry run scores for
 TRIAL_PAIRS = 20_000  # how many prompts a dry run counts the tokens of
+
+Watch = Callable[[int, int], None]  # after each commit: pairs done, and pairs to score in all
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Labeled:
     @property
     def labels(self) -> pl.DataFrame:
         return self.table.collect()
+
+    @property
+    def counts(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "table"}
 
 
 @dataclass(frozen=True)
@@ -72,16 +79,19 @@ def label(
     out: Destination | None = None,
     reading: Reading | None = None,
     as_feature: bool = False,
+    engine: Engine | None = None,
+    watch: Watch | None = None,
 ) -> Labeled:
     """One output row for each pair, in order. What the store already has is not scored again.
 
-    A judge that is only ever used `as_feature` doesn't become the store's judge.
+    A judge that is only ever used `as_feature` doesn't become the store's judge. A caller that
+    has the judge's `engine` loaded may lend it. `watch` may raise, to stop the job.
     """
     if out is not None:
         check_destination(out, pairs, catalog, store)
     with _open_job(pairs, catalog, as_options(judge), store, reading, dry=False) as job:
         job.plan(dry=False, as_feature=as_feature)
-        scored, seconds = job.score()
+        scored, seconds = job.score(engine, watch)
         table = spool(job.results())
     failures = table.filter(pl.col("_error").is_not_null())
     failed = failures.select(pl.len()).collect().item()
@@ -169,20 +179,24 @@ class Job:
         if self.backlog.size:
             self.backlog.add_texts(self.products.texts())
 
-    def score(self) -> tuple[int, float]:
+    def score(self, lent: Engine | None, watch: Watch | None) -> tuple[int, float]:
         """Score and commit the backlog. Returns how many labels that made, and in what time."""
         if not self.backlog.size:
             return 0, 0.0
-        labels, scored = self.store.labels(self.judge), 0
+        labels, scored, done = self.store.labels(self.judge), 0, 0
+        own = checked_engine(self.judge, self.options, self.store.judges, keep=True)
         with (
-            checked_engine(self.judge, self.options, self.store.judges, keep=True) as engine,
+            nullcontext(lent) if lent else own as engine,
             progress_bar(self.backlog.size, "pairs") as bar,
         ):
             start = time.perf_counter()
             for chunk, outcomes in score_in_chunks(self.backlog, self.judge.prompter, engine):
                 labels.save([work[:2] for work in chunk], outcomes)
                 scored += sum(not isinstance(outcome, str) for outcome in outcomes)
+                done += len(chunk)
                 bar.update(len(chunk))
+                if watch:
+                    watch(done, self.backlog.size)
         return scored, time.perf_counter() - start
 
     def trial(self) -> tuple[int, int, float]:

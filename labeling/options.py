@@ -1,5 +1,6 @@
 """Options that choose and shape a judge. The command line takes its flags from these fields."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -57,3 +58,12 @@ class Tuning:
         for name, value in vars(self).items():
             if value is not None and not (0 < value < 2**32 or (name, value) == ("seed", 0)):
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+
+
+def without_password(store: str) -> str:
+    """A store's location, fit to print."""
+    return (
+        re.sub(r"(://[^:/@]*):.*@|\?.*", lambda m: f"{m[1]}@" if m[1] else "", store)
+        if "://" in store
+        else store
+    )

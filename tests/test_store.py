@@ -92,7 +92,7 @@ def test_each_raters_opinion_is_kept_and_a_repeat_adds_nothing():
     )
     for _ in range(2):
         import_judgments(rows)
-    import_judgments(rows[:1].with_columns(grade=2))
+    import_judgments(rows[:1].with_columns(grade=2), scale="0-3")
     assert {r: level for *_, level, r in judged("shelfjudge.db", "rater")} == {
         "a": 2,
         "b": 2.5,

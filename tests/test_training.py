@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ import pytest
 import torch
 from models import COMMAND, make_llm
 from polars.testing import assert_frame_equal
+from processes import free_port
 from safetensors.torch import load_file
 
 from shelfjudge.core.errors import InputError
@@ -98,8 +98,7 @@ def test_a_killed_run_goes_on_to_the_same_judge(cli, tuned_llm, llm, shop):
 
 @pytest.mark.parametrize("kind", ["llm", "encoder"])
 def test_two_processes_train_one_judge(kind, request, shop):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = free_port()
     # Without a GPU or MPI, this is the launcher's mode that starts several processes itself.
     launch = [
         sys.executable,

@@ -2,17 +2,12 @@
 
 import os
 import shutil
-import socket
-import subprocess
-import time
-from contextlib import contextmanager
 from dataclasses import replace
 
-import httpx
 import polars as pl
 import pytest
-from models import COMMAND
 from polars.testing import assert_frame_equal
+from processes import running
 
 from shelfjudge.core.errors import ShelfjudgeError
 from shelfjudge.labeling import JudgeOptions, Store, Tuning, label, train_judge
@@ -22,28 +17,9 @@ KEY = "a-key-for-tests"
 pytestmark = pytest.mark.skipif(not VLLM, reason="no vLLM: install one, or set TEST_VLLM")
 
 
-@contextmanager
 def served(judge, scratch, *flags):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    words = ["judge", "serve", judge.source, "--vllm", VLLM, "--port", port, *flags]
-    variables = os.environ | {"SHELFJUDGE_SERVER_KEY": KEY, "XDG_CACHE_HOME": str(scratch)}
-    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 240
-    with subprocess.Popen([*COMMAND, *words], env=variables, cwd=scratch) as server:
-        try:
-            while not answers(url):
-                assert server.poll() is None and time.monotonic() < deadline
-                time.sleep(0.5)
-            yield url, server
-        finally:
-            server.terminate()
-
-
-def answers(url):
-    try:
-        return httpx.get(f"{url}/health").is_success
-    except httpx.TransportError:
-        return False
+    variables = {"SHELFJUDGE_SERVER_KEY": KEY, "XDG_CACHE_HOME": str(scratch)}
+    return running(["judge", "serve", judge.source, "--vllm", VLLM], scratch, variables, flags)
 
 
 def through(url, judge):

@@ -66,7 +66,7 @@ def use(
 ) -> None:
     """Pin the judge that this store's commands take when none is named."""
     name = labeling.use_judge(judging, store=store).name
-    report(json, {"judge": name}, f"{store} now uses {name}.")
+    report(json, {"judge": name}, f"The store now uses {name}.")
 
 
 @app.command(context_settings={"allow_extra_args": True})

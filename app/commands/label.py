@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ... import labeling
 from ...core.options import Reading
-from ...labeling.options import DEFAULT_STORE, JudgeOptions
+from ...labeling.options import DEFAULT_STORE, JudgeOptions, without_password
 from .options import Catalog, Json, StoreOption, with_groups
 from .output import report
 
@@ -39,10 +39,11 @@ def label(
     done = labeling.label(
         pairs, catalog=catalog, judge=judging, store=store, out=out, reading=reading
     )
+    place = out or without_password(store)
     text = (
         f"{done.pairs:,} pairs: {done.scored:,} scored in {done.scoring_seconds:.1f} s, "
-        f"{done.reused:,} reused, {done.failed:,} failed. The labels are in {out or store}."
+        f"{done.reused:,} reused, {done.failed:,} failed. The labels are in {place}."
     )
-    report(json, {name: value for name, value in vars(done).items() if name != "table"}, text)
+    report(json, done.counts, text)
     if done.failed:
         raise Exit(1)

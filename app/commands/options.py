@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 from typer import Option
 
 Catalog = Annotated[str | None, Option(help="The products, where the pairs hold only their ids.")]
-StoreOption = Annotated[str, Option(help="The label store: a SQLite file.")]
+StoreOption = Annotated[str, Option(help="The label store: a SQLite file or a PostgreSQL URL.")]
 ScaleOption = Annotated[str | None, Option(help="The grades' scale. Inferred if not given.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 

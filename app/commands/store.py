@@ -19,7 +19,7 @@ def status(store: StoreOption = DEFAULT_STORE, json: Json = False) -> None:
     """Count each judge's labels, and the human judgments."""
     with labeling.Store(store, create=False) as opened:
         found = opened.status()
-    parts = [f"{store}: {found['bytes'] / 1e6:,.1f} MB, format {found['format_version']}"]
+    parts = [f"{found['store']}: {found['bytes'] / 1e6:,.1f} MB, format {found['format_version']}"]
     for rows in filter(None, (found["judges"], found["judgments"])):
         parts.append(table(list(rows[0]), [list(row.values()) for row in rows]))
     report(json, found, "\n\n".join(parts))

@@ -46,11 +46,11 @@ def train(
 @with_groups
 def distill(
     out: Out,
-    catalog: Annotated[str, Option(help="The products.")],
     shape: Shape,
     tuning: Tuning,
     reading: Reading,
     judge: Annotated[str | None, Option(help="The teacher: one of the store's judges.")] = None,
+    catalog: Catalog = None,
     base: Base = None,
     most_pairs: Annotated[int, Option(min=1, help="Sample the teacher's labels.")] = MOST_TAUGHT,
     store: StoreOption = DEFAULT_STORE,

@@ -126,7 +126,8 @@ def as_text(column: str, dtype: pl.DataType, origin: str) -> pl.Expr:
     elif dtype.is_float():
         # pandas turns whole numbers into floats as soon as one is missing.
         value = value.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return value.cast(pl.String).str.strip_chars().replace("", None)
+    text = value.cast(pl.String).str.replace_all("\0", " ", literal=True)  # PostgreSQL refuses NUL
+    return text.str.strip_chars().replace("", None)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from ..model_files import cache_folder, copy_tokenizer
 from ..options import DEFAULT_STORE
 from ..store.store import Store, StorePath
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the only limits that vLLM takes
 
 
@@ -52,7 +52,7 @@ def vllm_command(
     """The command line, and the variables that it adds to the environment."""
     options = as_options(judge)
     key = options.server_key or os.environ.get("VLLM_API_KEY")
-    if host not in _LOOPBACK and not key:
+    if host not in LOOPBACK and not key:
         raise InputError(f"Serving on {host} needs a key. Set SHELFJUDGE_SERVER_KEY.")
     with Store(store, create=False) as opened:
         chosen = choose_judge(opened.judges, options)

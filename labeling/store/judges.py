@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 
 from sqlalchemy import delete, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from ...core.errors import InputError
 from ..judge import Judge
@@ -75,11 +74,15 @@ class StoredJudges:
         """Also notes where a known judge has moved to, and its latest calibration."""
         manifest = judge.manifest.model_dump(mode="json")
         latest = {"source": judge.source, "manifest": manifest, "as_feature": as_feature}
-        row = insert(judges).values(fingerprint=judge.fingerprint, pinned=False, **latest)
+        row = self._database.insert(judges).values(
+            fingerprint=judge.fingerprint, pinned=False, **latest
+        )
         # A ranker's copy of a judge doesn't take the judge's place.
         where = judges.c.as_feature if as_feature else None
         with self._database.write() as connection:
-            connection.execute(row.on_conflict_do_update(["fingerprint"], set_=latest, where=where))
+            connection.execute(
+                row.on_conflict_do_update(index_elements=["fingerprint"], set_=latest, where=where)
+            )
             if pin:
                 same = judges.c.fingerprint == judge.fingerprint
                 connection.execute(update(judges).values(pinned=same))

@@ -2,28 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import polars as pl
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
     Integer,
     MetaData,
+    Select,
     Table,
     Text,
     and_,
+    bindparam,
+    delete,
+    exists,
+    func,
     literal,
     select,
-    true,
+    tuple_,
 )
-from sqlalchemy.dialects.sqlite import insert
 
+from ...core.queries import normalise
 from ..judge import Judge
-from .database import Database, transaction
-from .schema import failures, labels, pairs
+from .database import Database, replacing
+from .schema import failures, judgments, labels, pairs
 
 Key = tuple[str, int]  # a normalised query and a product's hash
 Outcome = np.ndarray | str  # logits, or why there are none
@@ -38,6 +45,7 @@ _asked = Table(
     Column("query", Text),
     Column("market", Text),
     Column("product_id", Text),
+    Column("remembered", Boolean),
     prefixes=["TEMPORARY"],
 )
 _KEY = ["query_key", "product_hash"]
@@ -54,12 +62,14 @@ class StoredLabels:
         """The keys with no label. `remember` notes which key each pair has, for exports."""
         named = pl.col("market").fill_null(""), pl.col("product_id").fill_null("")
         batch = batch.select(*_KEY, "query", *named) if remember else batch.select(_KEY)
-        batch = batch.sort(_KEY)
+        # One statement may not write a row twice, and a pair's last text is the one to remember.
+        names = batch.select(_NAMES if remember else _KEY).to_struct().is_last_distinct()
+        batch = batch.with_columns(remembered=names).sort(_KEY)
         known = select(1).select_from(labels).where(self._same_key(labels, _asked)).exists()
         with self._asking(batch.with_row_index("place")) as connection:
             places = connection.scalars(select(_asked.c.place).where(~known)).all()
             if remember:
-                self._remember(connection)
+                self._remember_asked(connection)
         return batch.select(_KEY)[list(places)]
 
     def lookup(self, batch: pl.DataFrame) -> pl.DataFrame:
@@ -88,24 +98,78 @@ class StoredLabels:
                 scored.append(row | {"logits": outcome.astype("<f4").tobytes()})
         with self._database.write() as connection:
             if scored:
-                connection.execute(insert(labels).on_conflict_do_nothing(), scored)
-                connection.exec_driver_sql(
-                    "DELETE FROM failures WHERE (judge_id, query_key, product_hash) = (?, ?, ?)",
-                    [tuple(row.values())[:3] for row in scored],
-                )
+                connection.execute(self._database.insert(labels).on_conflict_do_nothing(), scored)
+                same = {name: bindparam(name) for name in ("judge_id", *_KEY)}
+                connection.execute(delete(failures).filter_by(**same), scored)
             if failed:
-                new = insert(failures)
-                latest = {"reason": new.excluded.reason}
-                connection.execute(new.on_conflict_do_update(set_=latest), failed)
+                new = self._database.insert(failures)
+                connection.execute(replacing(new, reason=new.excluded.reason), failed)
+
+    def of_query(self, query_key: str, hashes: Sequence[int]) -> dict[int, np.ndarray]:
+        """The logits that one query's products have."""
+        rows = select(labels.c.product_hash, labels.c.logits).filter_by(
+            judge_id=self._id, query_key=query_key
+        )
+        with self._database.connect() as connection:
+            found = connection.execute(rows.where(labels.c.product_hash.in_(hashes)))
+            return {product_hash: np.frombuffer(blob, "<f4") for product_hash, blob in found}
+
+    def unremembered(self, query: str, market: str, hashes: dict[str, int]) -> dict[str, int]:
+        """Of product ids and their hashes, those that the store doesn't have under this query."""
+        rows = select(pairs.c.product_id, pairs.c.product_hash).filter_by(
+            judge_id=self._id, query=query, market=market
+        )
+        with self._database.connect() as connection:
+            known = dict(map(tuple, connection.execute(rows.where(pairs.c.product_id.in_(hashes)))))
+        return {product: found for product, found in hashes.items() if known.get(product) != found}
+
+    def remember(self, query: str, market: str, hashes: dict[str, int]) -> None:
+        same = {
+            "judge_id": self._id,
+            "query": query,
+            "market": market,
+            "query_key": normalise(query),
+        }
+        rows = [
+            same | {"product_id": product, "product_hash": found}
+            for product, found in hashes.items()
+        ]
+        with self._database.write() as connection:
+            connection.execute(_replacing(self._database.insert(pairs)), rows)
 
     def all(self) -> Iterator[pl.DataFrame]:
-        """The labels table of every pair that was asked for, by query."""
-        query = (
+        """The labels table, with `product_hash`, of every pair that was asked for, by query."""
+        return self._frames(self._named().order_by(*pairs.c[tuple(_NAMES)]))
+
+    def page(
+        self, after: tuple[str, str, str] | None, size: int, **equal: str | None
+    ) -> pl.DataFrame:
+        """In the order of `all`, from after a query, market and product id."""
+        names = pairs.c[tuple(_NAMES)]
+        wanted = [pairs.c[name] == value for name, value in equal.items() if value is not None]
+        wanted += [tuple_(*names) > after] if after else []
+        return pl.concat(
+            self._frames(self._named().where(*wanted).order_by(*names).limit(size))
+        ).drop("product_hash")
+
+    def sample_unjudged(self, size: int) -> pl.DataFrame:
+        """A uniform sample, in random order, of the pairs that no person has graded."""
+        same = [
+            judgments.c[name] == pairs.c[name] for name in ("query_key", "market", "product_id")
+        ]
+        judged = exists().where(judgments.c.scale == self._judge.manifest.scale.name, *same)
+        return pl.concat(
+            self._frames(self._named().where(~judged).order_by(func.random()).limit(size))
+        )
+
+    def _named(self) -> Select:
+        return (
             select(*pairs.c[tuple(_NAMES)], pairs.c.product_hash, labels.c.logits)
             .join(labels, self._same_key(labels, pairs))
             .where(pairs.c.judge_id == self._id, pairs.c.product_id != "")
-            .order_by(*pairs.c[tuple(_NAMES)])
         )
+
+    def _frames(self, query: Select) -> Iterator[pl.DataFrame]:
         schema = {**dict.fromkeys(_NAMES, pl.String), "product_hash": pl.Int64, "logits": pl.Binary}
         for batch in self._database.frames(query, schema):
             names = batch.select(
@@ -128,22 +192,23 @@ class StoredLabels:
         places = [place for place, value in enumerate(values) if value is not None]
         return places, [values[place] for place in places]
 
-    def _remember(self, connection: Connection) -> None:
-        rows = select(literal(self._id), *_asked.c[(*_NAMES, *_KEY)]).where(true())
-        new = insert(pairs).from_select(["judge_id", *_NAMES, *_KEY], rows)
-        changed = pairs.c.product_hash != new.excluded.product_hash
-        latest = {"product_hash": new.excluded.product_hash}
-        with transaction(connection):
-            connection.execute(new.on_conflict_do_update(set_=latest, where=changed))
+    def _remember_asked(self, connection: Connection) -> None:
+        rows = select(literal(self._id), *_asked.c[(*_NAMES, *_KEY)]).where(_asked.c.remembered)
+        with self._database.writing(connection):
+            connection.execute(
+                _replacing(
+                    self._database.insert(pairs).from_select(["judge_id", *_NAMES, *_KEY], rows)
+                )
+            )
 
     @contextmanager
     def _asking(self, batch: pl.DataFrame) -> Iterator[Connection]:
         with self._database.connect() as connection:
-            _asked.create(connection, checkfirst=True)
-            with transaction(connection, "DEFERRED"):  # it writes only the temporary table
-                connection.execute(_asked.delete())
-                if len(batch):
-                    names, marks = ", ".join(batch.columns), ", ".join("?" * batch.width)
-                    statement = f"INSERT INTO asked ({names}) VALUES ({marks})"
-                    connection.exec_driver_sql(statement, batch.rows())
+            self._database.fill(connection, _asked, batch)
             yield connection
+
+
+def _replacing(new: Any) -> Any:
+    """A pair whose product has not changed is not written again."""
+    latest = new.excluded.product_hash
+    return replacing(new, pairs.c.product_hash != latest, product_hash=latest)

@@ -65,6 +65,15 @@ pairs = Table(
     sqlite_with_rowid=False,
 )
 
+# Each product as the service last saw it.
+products = Table(
+    "products",
+    metadata,
+    Column("market", Text, primary_key=True),
+    Column("product_id", Text, primary_key=True),
+    Column("fields", JSON, nullable=False),
+)
+
 scales = Table(
     "scales",
     metadata,
@@ -83,6 +92,7 @@ judgments = Table(
     Column("query", Text, nullable=False),
     Column("level", Double, nullable=False),
     Column("product_hash", BigInteger),  # of the default fields, where the product was known
+    Column("at_random", Boolean, nullable=False),  # drawn uniformly, so fit for an audit
     Column("judged_at", DateTime(timezone=True), nullable=False),
     sqlite_with_rowid=False,
 )

@@ -1,39 +1,47 @@
 """Open a store, and sum up what it holds."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Table, func, select
+from sqlalchemy import URL, Table, func, make_url, select
+from sqlalchemy.exc import ArgumentError
 
 from ...core.errors import InputError
 from ...core.files.reader import naming
 from ..judge import Judge
-from ..options import DEFAULT_STORE
+from ..options import DEFAULT_STORE, without_password
 from . import schema
 from .database import Database
 from .judges import StoredJudges
 from .judgments import StoredJudgments
 from .labels import StoredLabels
+from .products import StoredProducts
 
 StorePath = str | os.PathLike[str]
 
 
 class Store:
-    """A SQLite file that jobs and trainers can use at the same time."""
+    """A SQLite file or a PostgreSQL URL. Jobs, services and trainers can use it at once."""
 
-    def __init__(self, path: StorePath = DEFAULT_STORE, *, create: bool = True) -> None:
-        """Without `create`, a store that doesn't exist reads as an empty one."""
-        name = os.fspath(path).removeprefix("sqlite:///")
-        if "://" in name or not name:
-            raise InputError("A store is a SQLite file: give its path.")
-        self.path = Path(name).expanduser()
-        if create:
-            with naming(name):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._database = Database(self.path if create or self.path.exists() else None)
-        self._database.name = name
+    def __init__(self, location: StorePath = DEFAULT_STORE, *, create: bool = True) -> None:
+        """Without `create`, a file that doesn't exist reads as an empty store."""
+        self.location, self.path = os.fspath(location).removeprefix("sqlite:///"), None
+        name = without_password(self.location)
+        if "://" in self.location or not name:
+            url = _postgres_url(self.location)
+        else:
+            self.path = Path(name).expanduser()
+            if create:
+                with naming(name):
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+            url = URL.create(
+                "sqlite", database=str(self.path) if create or self.path.exists() else None
+            )
+        self._database = Database(url, name)
         self.judges = StoredJudges(self._database)
+        self.products = StoredProducts(self._database)
         self.judgments = StoredJudgments(self._database)
 
     def __enter__(self) -> Self:
@@ -46,7 +54,7 @@ class Store:
         return StoredLabels(self._database, judge, self.judges.id_of(judge))
 
     def status(self) -> dict[str, Any]:
-        if not self.path.exists():
+        if self.path and not self.path.exists():
             raise InputError(f"{self.path}: no such store. `shelfjudge label` makes one.")
         pinned = [judge.fingerprint for judge in self.judges.all(pinned=True)]
         judged = schema.judgments.c
@@ -63,9 +71,9 @@ class Store:
                 return connection.scalar(rows.filter_by(judge_id=self.judges.id_of(judge))) or 0
 
             return {
-                "store": str(self.path),
+                "store": self._database.name,
                 "format_version": schema.REVISION,
-                "bytes": self.path.stat().st_size,
+                "bytes": self._database.size(),
                 "judges": [
                     {
                         "judge": judge.name,
@@ -79,3 +87,10 @@ class Store:
                 ],
                 "judgments": [dict(row) for row in connection.execute(by_scale).mappings()],
             }
+
+
+def _postgres_url(text: str) -> URL:
+    with suppress(ArgumentError, ValueError):
+        if (url := make_url(text)).get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+    raise InputError("A store is a SQLite file's path, or postgresql://user@host/database.")

@@ -89,9 +89,11 @@ def from_file(
     return replace(examples, frame=examples.frame.with_columns(split=split))
 
 
-def read_catalog(reader: Reader, catalog: Source | None, fields: Sequence[str]) -> Rows:
-    if catalog is None:
-        raise InputError("The store keeps no product text. Give the products with --catalog.")
+def read_catalog(
+    reader: Reader, catalog: Source | None, store: Store, fields: Sequence[str]
+) -> Rows:
+    if catalog is None and (catalog := store.products.catalog()) is None:
+        raise InputError("The store has no product text. Give the products with --catalog.")
     return reader.read(catalog, CATALOG.with_fields(fields))
 
 

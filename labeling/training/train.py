@@ -42,7 +42,7 @@ def train_judge(
     with Reader(reading) as reader:
         if judgments is None:
             with Store(store, create=False) as opened:
-                listed = read_catalog(reader, catalog, fields)
+                listed = read_catalog(reader, catalog, opened, fields)
                 examples = from_store(opened, listed, fields, shape.scale)
         else:
             examples = from_file(reader, judgments, catalog, fields, shape.scale)
@@ -53,7 +53,7 @@ def distill_judge(
     teacher: str | None = None,
     *,
     out: str | Path,
-    catalog: Source,
+    catalog: Source | None = None,
     base: str | None = None,
     most_pairs: int = MOST_TAUGHT,
     shape: Shape | None = None,
@@ -68,7 +68,7 @@ def distill_judge(
         scale, fields = judge.manifest.scale, shape.field_names or judge.manifest.fields
         if shape.scale and load_scale(shape.scale) != scale:
             raise InputError(f"A student has its teacher's scale, which is {scale.name}.")
-        listed = read_catalog(reader, catalog, fields)
+        listed = read_catalog(reader, catalog, opened, fields)
         parts = [from_teacher(opened, judge, listed, fields, most_pairs).frame]
         if opened.judgments.scales().get(scale.name) == scale:
             parts.insert(0, from_store(opened, listed, fields, scale.name).frame)

@@ -1,4 +1,4 @@
-"""Judges, labels, failures, pairs, scales and judgments."""
+"""Judges, labels, failures, pairs, products, scales and judgments."""
 
 from typing import Any
 
@@ -39,10 +39,17 @@ def upgrade() -> None:
         {"judge_id": sa.Integer, **dict.fromkeys(["query", "market", "product_id"], sa.Text)},
         {"query_key": sa.Text, "product_hash": sa.BigInteger},
     )
+    op.create_table(
+        "products",
+        sa.Column("market", sa.Text, primary_key=True),
+        sa.Column("product_id", sa.Text, primary_key=True),
+        sa.Column("fields", sa.JSON, nullable=False),
+    )
     _keyed_table("scales", {"name": sa.Text}, {"definition": sa.JSON})
     _keyed_table(
         "judgments",
         dict.fromkeys(["scale", "query_key", "market", "product_id", "rater"], sa.Text),
         {"query": sa.Text, "level": sa.Double, "judged_at": sa.DateTime(timezone=True)},
         sa.Column("product_hash", sa.BigInteger),
+        sa.Column("at_random", sa.Boolean, nullable=False),
     )

@@ -1,0 +1,1 @@
+"""The labeling service: REST routes, background jobs and the review page."""

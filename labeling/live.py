@@ -1,0 +1,90 @@
+"""Labels for many small concurrent requests: stored ones at once, new ones in shared batches."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from ..core.errors import ShelfjudgeError
+from ..core.queries import normalise, stable_hash
+from .backlog import Work
+from .judge import Judge
+from .scoring import prompts_of, score
+from .shared import SharedEngine
+from .store.labels import Key, Outcome, StoredLabels
+
+
+class Busy(ShelfjudgeError):
+    """The queue of pairs to score is full."""
+
+
+class LiveLabeler:
+    """Belongs to one event loop. Its `work` must be running."""
+
+    def __init__(
+        self, judge: Judge, stored: StoredLabels, engine: SharedEngine, most_waiting: int
+    ) -> None:
+        self._judge, self._stored, self._engine, self._most = judge, stored, engine, most_waiting
+        self._waiting: dict[Key, Work] = {}
+        self._unfinished: dict[Key, asyncio.Future[Outcome | Exception]] = {}
+        self._arrived = asyncio.Event()
+        self.scored = self.reused = 0
+
+    @property
+    def depth(self) -> int:
+        return len(self._unfinished)
+
+    async def label(self, query: str, texts: Sequence[str]) -> pl.DataFrame:
+        """The labels table's columns with `error` and `product_hash`. They are stored by now."""
+        query_key, hashes = normalise(query), [stable_hash(text) for text in texts]
+        # Nothing is awaited from the look-up to the queue, so no pair can slip between the two.
+        found: dict[int, Outcome | Exception] = dict(self._stored.of_query(query_key, hashes))
+        absent = {h: text for h, text in zip(hashes, texts, strict=True) if h not in found}
+        new = {h: text for h, text in absent.items() if (query_key, h) not in self._unfinished}
+        if new and self.depth and self.depth + len(new) > self._most:
+            raise Busy(f"{self.depth:,} pairs are waiting to be scored.")
+        for product_hash, text in new.items():
+            self._waiting[query_key, product_hash] = Work(query_key, product_hash, text)
+            self._unfinished[query_key, product_hash] = asyncio.Future()
+            self._arrived.set()
+        self.reused += len(hashes) - len(new)
+        futures = {h: self._unfinished[query_key, h] for h in absent}
+        for product_hash, future in futures.items():
+            # A client that leaves must not cancel the pair for others.
+            found[product_hash] = await asyncio.shield(future)
+        logits, errors = np.full((len(hashes), self._judge.outputs), np.nan), []
+        for row, outcome in enumerate(map(found.__getitem__, hashes)):
+            if isinstance(outcome, Exception):
+                raise outcome.with_traceback(None)
+            errors.append(outcome if isinstance(outcome, str) else None)
+            if not isinstance(outcome, str):
+                logits[row] = outcome
+        more = pl.Series("error", errors, pl.String), pl.Series("product_hash", hashes, pl.Int64)
+        return self._judge.labels(logits).hstack(list(more))
+
+    async def work(self) -> None:
+        # One more than the engine has lanes, so that it never waits for a commit.
+        await asyncio.gather(*(self._drain() for _ in range(self._engine.lanes + 1)))
+
+    async def _drain(self) -> None:
+        while True:
+            await self._arrived.wait()
+            keys = list(islice(self._waiting, self._engine.turn))
+            if not keys:
+                self._arrived.clear()
+                continue
+            chunk = [self._waiting.pop(key) for key in keys]
+            try:
+                outcomes = await asyncio.to_thread(self._score_and_store, keys, chunk)
+                self.scored += len(keys)
+            except Exception as error:  # it belongs to the requests, and the loop must live on
+                outcomes = [error] * len(keys)
+            for key, outcome in zip(keys, outcomes, strict=True):
+                self._unfinished.pop(key).set_result(outcome)
+
+    def _score_and_store(self, keys: list[Key], chunk: list[Work]) -> list[Outcome]:
+        outcomes = score(self._engine, prompts_of(chunk, self._judge.prompter))
+        self._stored.save(keys, outcomes)
+        return outcomes
