@@ -118,11 +118,11 @@ def main() -> None:
             busy = load(port, (1, stored, 0.03), (CLIENTS, new, 0))[0][0]
             print(f"The same while the model is busy: p99 {p99(busy)}; memory {memory(url)}")
             for _ in range(2):
-                (results,), _ = load(port, (400, new, 400 * PRODUCTS / (10 * capacity)))
-                print(
-                    f"Overloaded: {dict(Counter(s for s, _ in results))}; memory {memory(url)}",
-                    flush=True,
-                )
+                # A client that is accepted waits, so the others have to ask more often.
+                (results,), _ = load(port, (400, new, 400 * PRODUCTS / (18 * capacity)))
+                times = len(results) * PRODUCTS / SECONDS / capacity
+                statuses = dict(Counter(status for status, _ in results))
+                print(f"At {times:.0f}x its capacity: {statuses}; memory {memory(url)}")
             print(f"Afterwards: {rate(port):.0f} pairs/s")
 
 

@@ -82,22 +82,19 @@ class Desk:
     def to_review(self) -> list[dict[str, Any]]:
         """Unjudged pairs, without the model's answer: a uniform share, and the least certain."""
         pool = self.labels.sample_unjudged(REVIEW_POOL).with_columns(pl.col("market").fill_null(""))
-        names = pool.select("market", "product_id").rows()
-        known = self.shelf.get(names)
+        known = self.shelf.get(pool.select("market", "product_id").rows())
         chances = pl.col([f"p_{name}" for name in self.judge.manifest.scale.names])
-        rows = pool.select(
-            "query", "market", "product_id", sure=pl.max_horizontal(chances)
-        ).to_dicts()
-        rows = [
-            row | {"product": known[name]}
-            for row, name in zip(rows, names, strict=True)
-            if name in known
-        ]
+        rows = pool.select("query", "market", "product_id", pl.max_horizontal(chances)).rows()
+        rows = [row for row in rows if row[1:3] in known]
         drawn = round(RANDOM_SHARE * min(REVIEW_BATCH, len(rows)))
-        doubtful = sorted(rows[drawn:], key=lambda row: row["sure"])[: REVIEW_BATCH - drawn]
-        batch = [row | {"at_random": n < drawn} for n, row in enumerate(rows[:drawn] + doubtful)]
+        doubtful = sorted(rows[drawn:], key=lambda row: row[3])[: REVIEW_BATCH - drawn]
+        batch = [
+            {"query": query, "market": market, "product_id": product}
+            | {"product": known[market, product], "at_random": number < drawn}
+            for number, (query, market, product, _) in enumerate(rows[:drawn] + doubtful)
+        ]
         random.shuffle(batch)
-        return [{name: value for name, value in row.items() if name != "sure"} for row in batch]
+        return batch
 
     def _label_file(self, pairs: Path, out: Path, watch: Watch) -> Labeled:
         catalog, first = self.shelf.catalog, self.judge.manifest.fields[0]

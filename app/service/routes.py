@@ -20,7 +20,11 @@ from .shapes import JobState, JudgmentRequest, LabelPage, LabelRequest, Labels, 
 
 router = APIRouter()
 _CURSOR = TypeAdapter(tuple[str, str, str])
-_PAGE_FILES = {"review": "text/html", "review.js": "text/javascript", "review.css": "text/css"}
+_PAGE_FILES = {
+    "/review": ("review.html", "text/html"),
+    "/review.css": ("review.css", "text/css"),
+    "/review.js": ("review.js", "text/javascript"),
+}
 _ONLY_OUR_OWN = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
 
 
@@ -60,11 +64,11 @@ def list_labels(
     except ValueError:
         raise InputError("`after` takes the `next` of an earlier page.") from None
     rows = desk.labels.page(start, limit, query=query, product_id=product_id).to_dicts()
-    last = rows[-1] if len(rows) == limit else None
-    cursor = last and _CURSOR.dump_json((last["query"], last["market"] or "", last["product_id"]))
-    return JSONResponse(
-        {"labels": rows, "next": base64.urlsafe_b64encode(cursor).decode() if cursor else None}
-    )
+    cursor = None
+    if len(rows) == limit:
+        last = rows[-1]["query"], rows[-1]["market"] or "", rows[-1]["product_id"]
+        cursor = base64.urlsafe_b64encode(_CURSOR.dump_json(last)).decode()
+    return JSONResponse({"labels": rows, "next": cursor})
 
 
 @router.post("/v1/rerank")
@@ -177,16 +181,10 @@ def readiness(desk: OurDesk) -> dict[str, str]:
     return {"status": "ready"}
 
 
-def _page_file(name: str, kind: str) -> None:
-    content = (
-        files("shelfjudge.app.service") / "review" / (name if "." in name else f"{name}.html")
-    ).read_bytes()
-    router.add_api_route(
-        f"/{name}",
-        lambda: Response(content, headers=_ONLY_OUR_OWN, media_type=kind),
-        include_in_schema=False,
-    )
-
-
-for _name, _kind in _PAGE_FILES.items():
-    _page_file(_name, _kind)
+@router.get("/review", include_in_schema=False)
+@router.get("/review.css", include_in_schema=False)
+@router.get("/review.js", include_in_schema=False)
+def review_page(request: Request) -> Response:
+    name, kind = _PAGE_FILES[request.scope["route"].path]
+    content = (files("shelfjudge.app.service") / "review" / name).read_bytes()
+    return Response(content, headers=_ONLY_OUR_OWN, media_type=kind)
