@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.errors import PromptError
 from .backlog import Work
-from .engines import Engine
+from .engines import SERVER_LANES, Engine
 from .engines.tree import Tokens
 from .prompts import Prompter
 from .store.labels import Outcome
@@ -24,6 +24,8 @@ def score_in_chunks(
 ) -> Iterator[tuple[list[Work], list[Outcome]]]:
     """The engine runs on other threads, while this one tokenizes and its caller commits."""
     work, size = iter(work), FIRST_CHUNK
+    # Chunks that share a server take longer each, and smaller ones would starve its batches.
+    wanted = CHUNK_SECONDS * min(engine.lanes, SERVER_LANES)
     running: deque[tuple[list[Work], Future[tuple[list[Outcome], float]]]] = deque()
 
     def timed(prompts: list[Tokens]) -> tuple[list[Outcome], float]:
@@ -39,7 +41,7 @@ def score_in_chunks(
                 return
             chunk, future = running.popleft()
             outcomes, seconds = future.result()
-            size = max(1, int(min(len(chunk) * min(8, CHUNK_SECONDS / seconds), LARGEST_CHUNK)))
+            size = max(1, int(min(len(chunk) * min(8, wanted / seconds), LARGEST_CHUNK)))
             yield chunk, outcomes
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from ..core.errors import PromptError, ServerError, ShelfjudgeError
-from .engines import Engine
+from .engines import SERVER_LANES, Engine
 from .engines.tree import Tokens
 from .judge import Judge
 from .loading import checked_engine
@@ -17,7 +17,6 @@ from .store.judges import StoredJudges
 
 TURN_SECONDS = 0.5  # about the longest that one caller keeps another waiting
 RECONNECT_SECONDS = 2.0
-SERVER_LANES = 4
 
 
 class SharedEngine:

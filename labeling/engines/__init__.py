@@ -6,6 +6,8 @@ import numpy as np
 
 from .tree import Tokens
 
+SERVER_LANES = 4  # requests in flight to each server: it batches across them, and never waits
+
 
 class Engine(Protocol):
     lanes: int  # how many calls should be in flight to keep it busy

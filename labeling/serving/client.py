@@ -13,11 +13,11 @@ import stamina
 
 from ...core.errors import InputError, PromptError, ServerError
 from ..calibration import log_softmax
+from ..engines import SERVER_LANES
 from ..engines.tree import Tokens
 
 log = logging.getLogger(__name__)
 
-REQUESTS_IN_FLIGHT = 4  # for each server: it batches across them, and never waits for us
 TIMEOUT = httpx.Timeout(300, connect=10)
 ATTEMPTS, LONGEST_BACK_OFF, LONGEST_RETRY_AFTER = 8, 4.0, 120.0
 _WORTH_A_RETRY = {408, 429, 500, 502, 503, 504}
@@ -26,7 +26,7 @@ _WORTH_A_RETRY = {408, 429, 500, 502, 503, 504}
 class Server:
     """One vLLM, and the name under which it serves our model."""
 
-    lanes = REQUESTS_IN_FLIGHT
+    lanes = SERVER_LANES
 
     def __init__(self, url: str, key: str | None, label_token_ids: list[int]) -> None:
         try:
