@@ -1,6 +1,5 @@
 """The fixed words around a query and a product, for each kind of model."""
 
-from datetime import date
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -11,6 +10,8 @@ from .options import Order
 from .prompts import Prompt, load_tokenizer
 
 ENCODER_TOKENS = 64  # of a product: twice as fast as 128, and no worse where it was measured
+# Some templates insert today's date, which would make a new judge every day.
+_FIXED_DATE = "{% macro strftime_now(layout) %}1 January 2025{% endmacro %}"
 _SLOT = "\ue000"  # a private character that stands for users' text while a template is rendered
 
 
@@ -62,8 +63,7 @@ def rubric_prompt(folder: Path, scale: Scale, order: Order) -> Prompt:
         add_generation_prompt=True,
         tokenize=False,
         enable_thinking=False,
-        # Some templates insert today's date, which would make a new judge every day.
-        strftime_now=lambda layout: date(2025, 1, 1).strftime(layout),
+        chat_template=_FIXED_DATE + tokenizer.get_chat_template(),
     )
     return _prompt(chat, scale, order, "")
 

@@ -86,7 +86,7 @@ def test_a_template_with_todays_date_gives_one_judge(llm):
     Path("dated/chat_template.jinja").write_text(
         "{{ strftime_now('%Y') }} {{ messages[0].content }}:"
     )
-    assert open_judge("dated").manifest.prompt.before.startswith("2025 Grade")
+    assert open_judge("dated").manifest.prompt.before.startswith("1 January 2025 Grade")
 
 
 def test_a_team_defines_its_own_scale(llm):
