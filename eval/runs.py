@@ -100,7 +100,9 @@ def read_run(reader: Reader, source: Source) -> pl.DataFrame:
 
 def _ranking(name: str, run: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
     run = run.join(grades, "topic", "semi").unique([*PAIR, "score"]).sort(FILE, ROW)
-    refuse(run.filter(~pl.struct(PAIR).is_first_distinct()), "this pair has two different scores.")
+    hint = " If that is by market, every file needs a market column." * ("market" in run)
+    twice = run.filter(~pl.struct(PAIR).is_first_distinct())
+    refuse(twice, f"this pair has two different scores.{hint}")
     if run.join(grades, PAIR, "semi").is_empty():
         raise InputError(
             f"No pair of {name} is judged. Do both files use the same queries and ids?"
