@@ -26,6 +26,7 @@ def train(
     judgments: Annotated[str | None, Argument(help="Human grades; else the store's.")] = None,
     catalog: Catalog = None,
     base: Base = None,
+    layers: Annotated[int | None, Option(help="Keep only an LLM's first layers.")] = None,
     store: StoreOption = DEFAULT_STORE,
     json: Json = False,
 ) -> None:
@@ -35,6 +36,7 @@ def train(
         out=out,
         catalog=catalog,
         base=base,
+        layers=layers,
         shape=shape,
         tuning=tuning,
         store=store,

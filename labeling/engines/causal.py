@@ -29,6 +29,14 @@ def load_causal(folder: Path, precision: str, adapter: Path | None = None) -> An
     return model.eval()
 
 
+def keep_layers(model: Any, count: int) -> None:
+    """Drop the later layers. What is left saves as an ordinary, shallower checkpoint."""
+    del model.get_decoder().layers[count:]
+    model.config.num_hidden_layers = count
+    if kinds := getattr(model.config, "layer_types", None):
+        model.config.layer_types = kinds[:count]
+
+
 class GradeReader:
     """The log-probability of each grade after a prompt. Scoring and training both go through it."""
 

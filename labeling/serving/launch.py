@@ -35,7 +35,8 @@ def served_name(judge: Judge) -> str:
 def describe_flags(judge: Judge) -> str:
     """For a team that starts its own server: nothing is downloaded or merged."""
     base = [judge.manifest.base if judge.manifest.base_digest else judge.source]
-    base += ["--revision", judge.manifest.revision] if judge.manifest.revision else []
+    if judge.manifest.revision and not Path(base[0]).is_absolute():
+        base += ["--revision", judge.manifest.revision]
     return shlex.join(["vllm", "serve", *base, *_flags(judge, bool(judge.manifest.base_digest))])
 
 

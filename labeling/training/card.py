@@ -107,9 +107,10 @@ def render(manifest: Manifest) -> str:
             f"The int8 model's rank correlation with float32 is {int8['rank_correlation']:.4f}, so "
             + ("CPUs use it." if int8["kept"] else "it was not kept.")
         )
+    cut = f" cut to {report['layers']} layers" if report.get("layers") else ""
     paragraphs = [
         f"# A relevance judge on the {manifest.scale.name} scale",
-        f"{manifest.base}, trained on {report['training_pairs']:,} pairs. It reads "
+        f"{manifest.base}{cut}, trained on {report['training_pairs']:,} pairs. It reads "
         f"{', '.join(manifest.fields)}.",
         report["verdict"],
         "\n".join(f"| {' | '.join(row)} |" for row in rows),

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import Trainer, TrainingArguments
 
-from ..engines.causal import load_causal
+from ..engines.causal import keep_layers, load_causal
 from ..engines.lora import Learner
 from ..engines.tree import Tokens
 from ..manifest import Manifest
@@ -22,9 +22,15 @@ GROUP = 4  # pairs that share a prefix; more would make a step's examples too al
 
 
 def tune(
-    manifest: Manifest, base: Path, train: Examples, validate: Validate, recipe: Recipe, work: Path
+    manifest: Manifest,
+    base: Path,
+    train: Examples,
+    validate: Validate,
+    recipe: Recipe,
+    work: Path,
+    layers: int | None = None,
 ) -> Callable[[Path], None]:
-    """Returns a function that saves the best adapter."""
+    """Returns a function that saves the best adapter, or with `layers` the merged model."""
     prompter = Prompter(manifest.prompt, base)
     queries, products = train.texts
     prompts, targets = prompter(queries, products), torch.tensor(train.targets, dtype=torch.float32)
@@ -34,6 +40,8 @@ def tune(
     settings = TrainingArguments(**arguments(recipe, groups, len(train), work))
     torch.manual_seed(recipe.seed)
     model = load_causal(base, manifest.precision)
+    if layers:
+        keep_layers(model, layers)
     learner = Learner(model, prompter.label_token_ids, prompter.longest, RANK)
 
     def collate(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -46,6 +54,8 @@ def tune(
     trainer = Trainer(learner.model, settings, collate, groups, groups)
     trainer.model_accepts_loss_kwargs = False
     fit(trainer, lambda: validate(prompter, logits))
+    if layers:  # the adapter fits no published model
+        return lambda folder: learner.model.merge_and_unload().save_pretrained(folder)
     config = learner.model.peft_config["default"]
     config.base_model_name_or_path, config.revision = manifest.base, manifest.revision
     return lambda folder: learner.model.save_pretrained(folder, save_embedding_layers=False)

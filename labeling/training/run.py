@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,17 +32,26 @@ _BATCH = 16
 
 
 def run_training(
-    manifest: Manifest, base: Path, examples: Examples, tuning: Tuning | None, out: Path
+    manifest: Manifest,
+    base: Path,
+    examples: Examples,
+    tuning: Tuning | None,
+    layers: int | None,
+    out: Path,
 ) -> Judge | None:
     """Of several processes, only the first finishes the judge and returns it."""
     if manifest.kind == "llm":
         from .llm import RECIPE, tune
 
-        manifest = manifest.changed(base_digest=digest(base))
+        if layers:
+            tune = partial(tune, layers=layers)
+        else:
+            manifest = manifest.changed(base_digest=digest(base))
     else:
         from .encoder import RECIPE, tune
     recipe, rows = RECIPE.tuned(tuning), examples.frame.write_ndjson()
-    signature = workshop.signature_of(manifest.model_dump_json(), rows, recipe, digest(base))
+    weights = digest(base) + f" {layers} layers" * bool(layers)
+    signature = workshop.signature_of(manifest.model_dump_json(), rows, recipe, weights)
     state = PartialState(cpu=not torch.cuda.is_available())
     if not workshop.start(out, signature, workshop.signature_in(out, MANIFEST), state):
         return open_judge(str(out)) if state.is_main_process else None
@@ -71,7 +81,7 @@ def run_training(
     copy_tokenizer(base, out)
     manifest = _measured(manifest, base, examples, out)
     facts = {"training_pairs": len(train), "recipe": asdict(recipe), "signature": signature}
-    facts["processes"] = state.num_processes
+    facts |= {"processes": state.num_processes, "layers": layers}
     seen = {*train.frame["query_key"], *validation.frame["query_key"]}
     manifest = manifest.changed(
         report=(manifest.report or {}) | facts, training_queries=tuple(sorted(seen))

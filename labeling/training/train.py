@@ -10,6 +10,7 @@ from ...core.errors import InputError
 from ...core.files.reader import Reader, Source
 from ...core.options import Reading
 from ...core.products import DEFAULT_FIELDS
+from ...core.records import read_json_object
 from ...core.scales import load_scale
 from ..choice import SMALL_MODEL, default_model
 from ..judge import Judge, new_manifest
@@ -28,6 +29,7 @@ def train_judge(
     out: str | Path,
     catalog: Source | None = None,
     base: str | None = None,
+    layers: int | None = None,
     shape: Shape | None = None,
     tuning: Tuning | None = None,
     store: StorePath = DEFAULT_STORE,
@@ -35,6 +37,7 @@ def train_judge(
 ) -> Judge | None:
     """Without `judgments`, it learns from the store's. A run that was killed goes on.
 
+    With `layers`, only that many of an LLM's first layers are kept.
     Under `accelerate launch`, only the first process returns the judge.
     """
     shape = shape or Shape()
@@ -46,7 +49,7 @@ def train_judge(
                 examples = from_store(opened, listed, fields, shape.scale)
         else:
             examples = from_file(reader, judgments, catalog, fields, shape.scale)
-    return _train(base or default_model(), examples, shape, tuning, out)
+    return _train(base or default_model(), examples, shape, tuning, out, layers=layers)
 
 
 def distill_judge(
@@ -90,6 +93,7 @@ def _train(
     tuning: Tuning | None,
     out: str | Path,
     only: Kind | None = None,
+    layers: int | None = None,
 ) -> Judge | None:
     examples.check()
     shape.check_fields(examples.fields)
@@ -99,10 +103,14 @@ def _train(
     kind = kind_of(folder, trainable=True)
     if only and kind != only:
         raise InputError(f"A student is a {only}, and {base} is not one.")
+    if layers is not None:
+        depth = read_json_object(folder / "config.json").get("num_hidden_layers", 0)
+        if kind != "llm" or not 0 < layers <= depth:
+            raise InputError(f"--layers shortens an LLM, and {base} ({kind}) has {depth} layers.")
     base = base if revision else str(folder)
     log.info(f"Base: {base} ({kind}), on the {examples.scale.name} scale.")
     manifest = new_manifest(base, revision, folder, kind, examples.scale, shape, rubric=False)
     # The libraries take seconds to import, so bad input is refused first.
     from .run import run_training
 
-    return run_training(manifest, folder, examples, tuning, Path(out).expanduser())
+    return run_training(manifest, folder, examples, tuning, layers, Path(out).expanduser())
