@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 from ..core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .batch import estimate as estimate
+    from .batch import label as label
+    from .cascading import fit_cascade as fit_cascade
     from .exchange import export as export
     from .exchange import import_judgments as import_judgments
     from .inspection import show_judge as show_judge
     from .inspection import use_judge as use_judge
-    from .job import estimate as estimate
-    from .job import label as label
+    from .options import Cluster as Cluster
     from .options import JudgeOptions as JudgeOptions
     from .options import Shape as Shape
     from .options import Tuning as Tuning
@@ -23,16 +25,18 @@ if TYPE_CHECKING:
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Cluster": ".options",
         "JudgeOptions": ".options",
         "Shape": ".options",
         "Store": ".store",
         "Tuning": ".options",
         "check_servers": ".serving.check",
         "distill_judge": ".training.train",
-        "estimate": ".job",
+        "estimate": ".batch",
         "export": ".exchange",
+        "fit_cascade": ".cascading",
         "import_judgments": ".exchange",
-        "label": ".job",
+        "label": ".batch",
         "show_judge": ".inspection",
         "train_judge": ".training.train",
         "use_judge": ".inspection",

@@ -16,11 +16,15 @@ class Work(NamedTuple):
     text: str
 
 
+_SCHEMA = {"query_key": pl.String, "product_hash": pl.Int64, "text": pl.String}
+
+
 class Backlog:
     """A scratch database drops repeats and sorts out of core, and is gone even after a kill."""
 
     def __init__(self, order: Order) -> None:
         self._key = "query, product" if order == "query-first" else "product, query"
+        self._shared = "query_key" if order == "query-first" else "product_hash"
         self._database = sqlite3.connect("")
         self._database.executescript(f"""
             PRAGMA journal_mode = OFF;
@@ -55,8 +59,25 @@ class Backlog:
             )
 
     def __iter__(self) -> Iterator[Work]:
-        rows = self._database.execute(
+        return map(Work._make, self._rows())
+
+    def shards(self, size: int) -> Iterator[pl.DataFrame]:
+        """Tables of about `size` rows of `Work`. Pairs that share a prefix stay together, unless
+        they alone fill a shard."""
+        rows, held = self._rows(), pl.DataFrame(schema=_SCHEMA)
+        while more := rows.fetchmany(size):
+            table = pl.concat(
+                [held, pl.DataFrame(list(zip(*more, strict=True)), _SCHEMA, orient="col")]
+            )
+            last_group = (table[self._shared] == table[self._shared][-1]).arg_max()
+            end = last_group if last_group and len(more) == size else len(table)
+            yield table[:end]
+            held = table[end:]
+        if len(held):
+            yield held
+
+    def _rows(self) -> sqlite3.Cursor:
+        return self._database.execute(
             "SELECT query, product, text FROM pairs CROSS JOIN products USING (product) "
             f"ORDER BY {self._key}"
         )
-        return map(Work._make, rows)

@@ -10,7 +10,7 @@ import polars as pl
 
 from ..core.errors import InputError
 from ..core.products import DEFAULT_FIELDS
-from ..core.records import read_json_object
+from ..core.records import Record, read_json_object
 from ..core.scales import ESCI, Scale, load_scale
 from .calibration import Calibration
 from .engines import Engine
@@ -40,6 +40,11 @@ class Judge:
     @property
     def name(self) -> str:
         return f"{Path(self.source).name}@{self.fingerprint[:12]}"
+
+    @property
+    def members(self) -> tuple["Judge"]:
+        """The models that score, in turn. Only a cascade has several."""
+        return (self,)
 
     def describe(self) -> str:
         manifest = self.manifest
@@ -108,6 +113,21 @@ class Judge:
     def outputs(self) -> int:
         """How many logits the model gives for a pair."""
         return len(self.manifest.prompt.answers) or 1
+
+
+class SavedJudge(Record):
+    """A judge as a ranker or a cascade remembers it."""
+
+    source: str
+    manifest: Manifest
+    fingerprint: str
+
+    @classmethod
+    def of(cls, judge: Judge) -> "SavedJudge":
+        return cls(source=judge.source, manifest=judge.manifest, fingerprint=judge.fingerprint)
+
+    def open(self) -> Judge:
+        return Judge(self.source, self.manifest, self.fingerprint)
 
 
 def open_judge(source: str, options: JudgeOptions | None = None) -> Judge:

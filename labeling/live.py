@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import polars as pl
@@ -10,18 +10,58 @@ import polars as pl
 from ..core.errors import ShelfjudgeError
 from ..core.queries import normalise, stable_hash
 from .backlog import Work
+from .cascade import AnyJudge, Cascade, member_options
 from .judge import Judge
-from .scoring import prompts_of, score
+from .options import JudgeOptions
+from .scoring import Outcome, prompts_of, score, to_save
 from .shared import SharedEngine
-from .store.labels import Key, Outcome, StoredLabels
+from .store.labels import StoredLabels
+from .store.store import Store
+
+Key = tuple[str, int]  # a normalised query and a product's hash
 
 
 class Busy(ShelfjudgeError):
     """The queue of pairs to score is full."""
 
 
+class LiveJudge:
+    """A labeler for each member. It belongs to one event loop, where its `work` must be running."""
+
+    def __init__(
+        self, judge: AnyJudge, options: JudgeOptions, store: Store, most_waiting: int
+    ) -> None:
+        self._judge = judge
+        self.engines = [
+            SharedEngine(member, own, store.judges)
+            for member, own in member_options(judge, options)
+        ]
+        self.labelers = [
+            LiveLabeler(member, store.labels(member), engine, most_waiting)
+            for member, engine in zip(judge.members, self.engines, strict=True)
+        ]
+
+    def connect(self) -> None:
+        for engine in self.engines:
+            engine.connect()
+
+    def close(self) -> None:
+        for engine in self.engines:
+            engine.close()
+
+    async def work(self) -> None:
+        await asyncio.gather(*(labeler.work() for labeler in self.labelers))
+
+    async def label(self, query: str, texts: Sequence[str]) -> pl.DataFrame:
+        found = await self.labelers[0].label(query, texts)
+        if isinstance(self._judge, Cascade) and (unsure := self._judge.unsure(found)).any():
+            later = await self.labelers[1].label(query, list(compress(texts, unsure)))
+            return self._judge.merged(found, later)
+        return found
+
+
 class LiveLabeler:
-    """Belongs to one event loop. Its `work` must be running."""
+    """One model's queue."""
 
     def __init__(
         self, judge: Judge, stored: StoredLabels, engine: SharedEngine, most_waiting: int
@@ -60,7 +100,7 @@ class LiveLabeler:
                 raise outcome.with_traceback(None)
             errors.append(outcome if isinstance(outcome, str) else None)
             if not isinstance(outcome, str):
-                logits[row] = outcome
+                logits[row] = np.frombuffer(outcome, "<f4")
         more = pl.Series("error", errors, pl.String), pl.Series("product_hash", hashes, pl.Int64)
         return self._judge.labels(logits).hstack(list(more))
 
@@ -77,14 +117,14 @@ class LiveLabeler:
                 continue
             chunk = [self._waiting.pop(key) for key in keys]
             try:
-                outcomes = await asyncio.to_thread(self._score_and_store, keys, chunk)
+                outcomes = await asyncio.to_thread(self._score_and_store, chunk)
                 self.scored += len(keys)
             except Exception as error:  # it belongs to the requests, and the loop must live on
                 outcomes = [error] * len(keys)
             for key, outcome in zip(keys, outcomes, strict=True):
                 self._unfinished.pop(key).set_result(outcome)
 
-    def _score_and_store(self, keys: list[Key], chunk: list[Work]) -> list[Outcome]:
+    def _score_and_store(self, chunk: list[Work]) -> list[Outcome]:
         outcomes = score(self._engine, prompts_of(chunk, self._judge.prompter))
-        self._stored.save(keys, outcomes)
+        self._stored.save(to_save(chunk, outcomes))
         return outcomes

@@ -8,6 +8,11 @@ from typing import Annotated, Literal
 from ..core.errors import InputError
 
 DEFAULT_STORE = "shelfjudge.db"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+AGREEMENT, CASCADE_SAMPLE = (
+    0.97,
+    10_000,
+)  # a cascade's share of equal grades, and pairs to fit it on
 MOST_TAUGHT = 100_000  # how many of a teacher's labels a student learns from
 
 Order = Literal["query-first", "product-first"]
@@ -43,6 +48,23 @@ class JudgeOptions(Shape):
     server_key: Annotated[str | None, "The server's API key; VLLM_API_KEY does too."] = field(
         default=None, repr=False
     )
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Without `ray`, a job scores in its own process."""
+
+    ray: Annotated[str | None, "Score on Ray: local, auto, or the head's host:port."] = None
+    workers: Annotated[int | None, "Judge actors; by default one a GPU, or one a node."] = None
+    engine: Annotated[Literal["own", "vllm"], "What runs an LLM in each actor."] = "own"
+
+    def __post_init__(self) -> None:
+        if not self.ray and (self.workers is not None or self.engine != "own"):
+            raise InputError("--workers and --engine go with --ray.")
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"--workers must be 1 or more, not {self.workers}.")
+        if "://" in (self.ray or ""):
+            raise InputError("Ray Data has no client mode. Run on a node, with --ray auto.")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ..core.products import DEFAULT_FIELDS, Products
 from ..core.queries import Split, map_distinct, split_of
 from ..core.scales import Scale
 from ..core.tables import CATALOG, ROW
+from ..labeling.cascade import AnyJudge, Cascade
 from ..labeling.choice import SMALL_MODEL, JudgeChoice, as_options, choose_judge
 from ..labeling.judge import Judge
 from ..labeling.options import DEFAULT_STORE
@@ -60,7 +61,7 @@ class Lists:
     features: Features  # with the later window's history, for ranking from now on
     human: pl.DataFrame  # with `split`, and the `field_words`
     scale: Scale | None
-    judge: Judge | None
+    judge: AnyJudge | None
     cross_encoder: Judge | None
     examination: np.ndarray
     summary: dict[str, int]
@@ -125,15 +126,15 @@ def build_lists(study: Study, designs: Sequence[Design]) -> Lists:
 
 def _judges(
     store: Store, study: Study, designs: Sequence[Design]
-) -> tuple[Judge | None, Judge | None]:
+) -> tuple[AnyJudge | None, Judge | None]:
     judge = cross_encoder = None
     if any(design.content == "judge" for design in designs):
         judge = choose_judge(store.judges, as_options(study.judge))
     if any("dense" in design.groups for design in designs):
         source = study.sources.cross_encoder or SMALL_MODEL
         cross_encoder = choose_judge(store.judges, as_options(source))
-        if cross_encoder.manifest.kind != "cross-encoder":
-            raise InputError(f"{source} is an LLM: too slow for a feature. `judge distill` it.")
+        if isinstance(cross_encoder, Cascade) or cross_encoder.manifest.kind == "llm":
+            raise InputError(f"{source} runs an LLM: too slow for a feature. `judge distill` it.")
     return judge, cross_encoder
 
 
@@ -196,7 +197,7 @@ def _sample(catalog: Rows) -> Iterator[pl.DataFrame]:
     return batches_of(rows.drop_nulls("title"), 10_000)
 
 
-def _without_seen(judge: Judge | None, cross_encoder: Judge | None) -> pl.Expr:
+def _without_seen(judge: AnyJudge | None, cross_encoder: Judge | None) -> pl.Expr:
     """A cross-encoder is too good on its own training queries, and the ranker would overtrust it.
     No query that either model learnt from can test."""
     seen = [

@@ -21,8 +21,7 @@ from ..core.queries import QUERY_KEY, normalise
 from ..core.records import Record
 from ..core.tables import FILE, PAIRS, ROW
 from ..labeling.engines import Engine
-from ..labeling.judge import Judge
-from ..labeling.manifest import Manifest
+from ..labeling.judge import Judge, SavedJudge
 from ..labeling.options import DEFAULT_STORE
 from ..labeling.store.store import StorePath
 from .boosting import Model
@@ -43,18 +42,12 @@ MANIFEST, TREES, HISTORY, TRAINING = (
 CROSS_ENCODER = "cross-encoder"  # a copy, unless it is a published model
 
 
-class Dense(Record):
-    source: str
-    manifest: Manifest
-    fingerprint: str
-
-
 class RankerManifest(Record):
     format_version: int = FORMAT_VERSION
     design: Design
     engaging: Engaging
     groups: dict[str, list[str]]
-    cross_encoder: Dense | None
+    cross_encoder: SavedJudge | None
     report: dict[str, Any]
     training_queries: tuple[str, ...]  # of the trees, and of the models behind them
     statistics: Statistics
@@ -115,7 +108,7 @@ class Ranker:
         if not (dense := self.manifest.cross_encoder):
             return None
         source = str(self.folder / CROSS_ENCODER) if dense.source == CROSS_ENCODER else dense.source
-        return Judge(source, dense.manifest, dense.fingerprint)
+        return dense.changed(source=source).open()
 
     def rank(
         self,

@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from ..labeling.judge import SavedJudge
 from .boosting import fit
 from .lists import Lists, Study, build_lists
 from .measuring import measure, summarise, tested_run
-from .model import Dense, Ranker, RankerManifest, check_folder, save
+from .model import Ranker, RankerManifest, check_folder, save
 from .options import Designing
 
 
@@ -34,13 +35,11 @@ def train_ranker(study: Study, out: str | Path, designing: Designing | None = No
         "judge": lists.judge and lists.judge.name,
         "events": lists.summary,
     }
-    dense = lists.cross_encoder
     manifest = RankerManifest(
         design=design,
         engaging=study.engaging,
         groups=model.groups,
-        cross_encoder=dense
-        and Dense(source=dense.source, manifest=dense.manifest, fingerprint=dense.fingerprint),
+        cross_encoder=lists.cross_encoder and SavedJudge.of(lists.cross_encoder),
         report=report,
         training_queries=_training_queries(lists, design.content == "trees"),
         statistics=lists.features.statistics,

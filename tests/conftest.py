@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import settings
 from models import make_encoder, make_llm
+from processes import PG_CTL, postgres_server
 
 from shelfjudge.app.cli import main
 
@@ -45,6 +46,27 @@ def data():
     if not Path(os.environ.get("TEST_DATA") or "none").is_dir():
         pytest.skip("TEST_DATA does not name the folder of public test files")
     return Path(os.environ["TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not PG_CTL:
+        pytest.skip("PostgreSQL's server is not installed")
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, monkeypatch, in_a_clean_folder):
+    """An empty store on each database. Commands use it by default."""
+    location = "shelfjudge.db" if request.param == "sqlite" else request.getfixturevalue("url")
+    monkeypatch.setenv("SHELFJUDGE_STORE", location)
+    return location
 
 
 @pytest.fixture(scope="session")

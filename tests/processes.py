@@ -1,13 +1,22 @@
 """Servers in their own processes, on loopback."""
 
 import os
+import shutil
 import socket
 import subprocess
+import tempfile
 import time
+import uuid
 from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+import psycopg
 from models import COMMAND
+
+_FOLDERS = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+PG_CTL = shutil.which("pg_ctl", path=os.pathsep.join(_FOLDERS))
 
 
 def free_port():
@@ -34,6 +43,39 @@ def running(words, folder, variables=None, last_words=()):
             yield url, server
         finally:
             server.terminate()
+
+
+@contextmanager
+def postgres_server():
+    user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # it won't run as root
+    address = f"postgresql://test:secret@127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def control(*words):
+            command = [PG_CTL, "-D", "data", "-s", "-l", "log", *words]
+            subprocess.run(command, user=user, cwd=folder, check=True)
+
+        def new_database():
+            name = f"store_{uuid.uuid4().hex}"
+            with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            return f"{address}/{name}"
+
+        control("init", "-o", "--username=test --auth=trust --encoding=UTF8 --no-locale --no-sync")
+        control("start", "-o", f"-h 127.0.0.1 -p {port} -k {folder}")
+        try:
+            yield SimpleNamespace(control=control, new_database=new_database)
+        finally:
+            control("stop", "-m", "immediate")
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.05)
 
 
 def answers(url):

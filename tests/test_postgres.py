@@ -1,47 +1,20 @@
-"""The store on a real PostgreSQL, which these tests start themselves."""
+"""What is particular to a store on PostgreSQL. `test_store.py` runs on both databases."""
 
-import os
-import shutil
-import subprocess
-import tempfile
+import hashlib
+import random
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from datetime import UTC
 
 import httpx
 import polars as pl
-import psycopg
-import pytest
 from polars.testing import assert_frame_equal
-from processes import free_port, running
+from processes import running
+from sqlalchemy import select
 
 from shelfjudge.labeling import Store, export, import_judgments, label, use_judge
-
-FOLDERS = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-CONTROL = shutil.which("pg_ctl", path=os.pathsep.join(FOLDERS))
-pytestmark = pytest.mark.skipif(not CONTROL, reason="PostgreSQL's server is not installed")
-
-
-@pytest.fixture(scope="module")
-def server():
-    user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # it won't run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def control(*words):
-            subprocess.run([CONTROL, "-D", "data", "-s", *words], user=user, cwd=folder, check=True)
-
-        control("init", "-o", "--username=test --auth=trust --encoding=UTF8 --no-locale --no-sync")
-        control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}")
-        yield f"postgresql://test:secret@127.0.0.1:{port}"
-        control("stop", "-m", "immediate")
-
-
-@pytest.fixture
-def url(server, tmp_path):
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {tmp_path.name}")
-    return f"{server}/{tmp_path.name}"
+from shelfjudge.labeling.backlog import Work
+from shelfjudge.labeling.scoring import to_save
+from shelfjudge.labeling.store import schema
 
 
 def test_it_holds_what_sqlite_holds(url, shop, encoder, llm):
@@ -113,3 +86,58 @@ def test_the_password_is_never_printed(cli, url):
     assert "secret" not in cli("store", "status", "--store", url).out
     refused = cli("store", "status", "--store", f"{url}_absent", status=2).err
     assert "does not exist" in refused and "secret" not in refused
+
+
+def contents(store):
+    with Store(store) as opened, opened._database.connect() as connection:
+        tables = {
+            table.name: connection.execute(select(table).order_by(*table.primary_key)).all()
+            for table in schema.metadata.sorted_tables
+        }
+    times = [row[-1] for row in tables["judgments"]]
+    instants = [time.replace(tzinfo=time.tzinfo or UTC).timestamp() for time in times]
+    return tables | {"judgments": [row[:-1] for row in tables["judgments"]], "times": instants}
+
+
+def test_a_store_is_copied_whole_there_and_back(cli, url, shop, encoder, llm, monkeypatch):
+    monkeypatch.setenv("PGTZ", "Asia/Tokyo")
+    label(shop.rows, judge=encoder)
+    label([{"query": 'a "b",\n\\.', "product_id": "", "title": "x"}])
+    import_judgments(shop.rows)
+    with Store() as opened:
+        opened.products.save({("es", "1"): {"title": "Mesa"}})
+        failed = to_save([Work("q", -1, "")], ["too long"])
+        opened.labels(opened.judges.get(None)).save(failed)
+    before = contents("shelfjudge.db")
+    assert all(before.values())
+    assert cli("store", "copy", url, "--json").json["labels"] == 321
+    cli("store", "copy", "back.db", "--store", url)
+    assert contents(url) == contents("back.db") == before
+    assert "not empty" in cli("store", "copy", url, status=2).err
+    assert label(shop.rows, store=url).scored == 0
+    assert label(shop.rows[:3], judge=llm, store=url).scored == 3
+
+
+def test_a_copy_that_fails_leaves_nothing(cli, url, encoder):
+    endless = "".join(hashlib.sha256(bytes(n)).hexdigest() for n in range(100))
+    pairs = pl.DataFrame({"query": ["desk", endless], "product_id": "1", "title": "Desk"})
+    label(pairs, judge=encoder)
+    assert "index row" in cli("store", "copy", url, status=2).err
+    assert not any(contents(url).values())
+    errors = label(pairs, judge=encoder, store=url).labels["error"]
+    assert errors[0] is None and "longer than the 2,000 bytes" in errors[1]
+
+
+def test_writers_of_the_same_labels_neither_block_nor_double(url, encoder):
+    judge = use_judge(encoder, store=url)
+
+    def write(seed):
+        keys = random.Random(seed).sample(range(3000), 2000)
+        with Store(url) as store:
+            work = [Work(f"q{key % 50}", key, "") for key in keys]
+            store.labels(judge).save(to_save(work, [bytes(4)] * len(work)))
+        return keys
+
+    with ThreadPoolExecutor() as pool:
+        written = {key for keys in pool.map(write, range(4)) for key in keys}
+    assert len(contents(url)["labels"]) == len(written)

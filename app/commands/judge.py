@@ -17,6 +17,7 @@ from .output import report, table
 app = Typer(help="Train, inspect and serve judges.", no_args_is_help=True)
 app.command()(training.train)
 app.command()(training.distill)
+app.command()(training.cascade)
 
 PROMPTS_SHOWN = 3
 _JUDGE = Argument(help="A folder, a model id, or one of the store's judges.")
@@ -48,6 +49,9 @@ def show(
         "label token ids": shown["label_token_ids"],
         "training queries": len(shown["training_queries"]),
     }
+    if cascade := shown.get("cascade"):
+        facts["kind"] = f"{cascade['first']['source']}, then {cascade['last']['source']}"
+        facts["thresholds"] = ", ".join(f"{least:.3f}" for least in cascade["thresholds"])
     prompts = [
         f"Prompt {number} of {len(shown['prompts']):,}:\n{text}"
         for number, text in enumerate(shown["prompt_texts"][:PROMPTS_SHOWN], 1)

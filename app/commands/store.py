@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 from ... import labeling
 from ...core.errors import InputError
 from ...core.options import Reading
-from ...labeling.options import DEFAULT_STORE, ExportFormat
+from ...labeling.options import DEFAULT_STORE, ExportFormat, without_password
 from .options import Catalog, Json, ScaleOption, StoreOption, with_groups
 from .output import report, table
 
@@ -64,6 +64,22 @@ def export(
         out, format=format, human=human, judge=judge, scale=scale, market=market, store=store
     )
     report(json, {"rows": rows, "out": out}, f"Wrote {rows:,} rows to {out}.")
+
+
+@app.command()
+def copy(
+    target: Annotated[str, Argument(help="An empty store: a PostgreSQL URL, or a new file.")],
+    store: StoreOption = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Copy the whole store into another. The first is left as it is."""
+    with labeling.Store(store, create=False) as opened:
+        rows = opened.copy_to(target)
+    text = (
+        f"Copied {rows['labels']:,} labels of {rows['judges']} judges and "
+        f"{rows['judgments']:,} judgments to {without_password(target)}."
+    )
+    report(json, rows, text)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`shelfjudge judge train` and `judge distill`."""
+"""The `shelfjudge judge` commands that make a judge: `train`, `distill` and `cascade`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +6,15 @@ from typer import Argument, Option
 
 from ... import labeling
 from ...core.options import Reading
-from ...labeling.options import DEFAULT_STORE, MOST_TAUGHT, Shape, Tuning
+from ...labeling.options import (
+    AGREEMENT,
+    CASCADE_SAMPLE,
+    DEFAULT_STORE,
+    MOST_TAUGHT,
+    JudgeOptions,
+    Shape,
+    Tuning,
+)
 from .options import Catalog, Json, StoreOption, with_groups
 from .output import report
 
@@ -71,6 +79,40 @@ def distill(
         reading=reading,
     )
     _print_card(student, json)
+
+
+@with_groups
+def cascade(
+    pairs: Annotated[str, Argument(help="Pairs like those that it will label.")],
+    first: Annotated[str, Option(help="The cross-encoder that sees every pair.")],
+    out: Out,
+    judging: JudgeOptions,
+    reading: Reading,
+    agreement: Annotated[float, Option(help="The share of grades to equal the LLM's.")] = AGREEMENT,
+    sample: Annotated[int, Option(min=1, help="Pairs to fit and check on.")] = CASCADE_SAMPLE,
+    catalog: Catalog = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: Json = False,
+) -> None:
+    """Let a cross-encoder settle the pairs that it is sure of, and the LLM --judge the rest."""
+    made = labeling.fit_cascade(
+        pairs,
+        first=first,
+        judge=judging,
+        out=out,
+        agreement=agreement,
+        sample=sample,
+        catalog=catalog,
+        store=store,
+        reading=reading,
+    )
+    found = made.manifest.report
+    text = (
+        f"On {found.checked_pairs:,} other pairs than it was fitted on, {found.agreement:.1%} of "
+        f"its grades are the LLM's, and {found.share_to_llm:.1%} of pairs reach the LLM.\n"
+        f"Label with it: --judge {made.source}"
+    )
+    report(json, {"judge": made.name, "out": made.source, **found.model_dump()}, text)
 
 
 def _print_card(judge: "Judge | None", json: bool) -> None:

@@ -16,11 +16,10 @@ from ...core.options import Reading
 from ...core.products import DEFAULT_FIELDS
 from ...core.queries import stable_hash
 from ...core.tables import JUDGMENTS, PAIRS
+from ...labeling.batch import Labeled, Watch, label
 from ...labeling.choice import choose_judge
-from ...labeling.job import Labeled, Watch, label
-from ...labeling.live import LiveLabeler
+from ...labeling.live import LiveJudge
 from ...labeling.options import JudgeOptions
-from ...labeling.shared import SharedEngine
 from ...labeling.store.products import Fields
 from ...labeling.store.store import Store
 from .jobs import Jobs
@@ -40,10 +39,9 @@ class Desk:
             self.shelf = Shelf(self.judge.manifest.fields, store.products, serving.catalog, reader)
         store.judges.add(self.judge)
         self.labels = store.labels(self.judge)
-        self.engine = SharedEngine(self.judge, judging, store.judges)
+        self.live = LiveJudge(self.judge, judging, store, serving.most_waiting)
         with suppress(ServerError):  # stored labels are served until the server is up
-            self.engine.connect()
-        self.live = LiveLabeler(self.judge, self.labels, self.engine, serving.most_waiting)
+            self.live.connect()
         self.jobs = Jobs(Path(f"{store.path or 'shelfjudge'}.jobs"), self._label_file)
 
     async def score(self, query: str, products: Sequence[Fields]) -> pl.DataFrame:
@@ -106,6 +104,6 @@ class Desk:
             judge=self.judge,
             store=self.store.location,
             out=out,
-            engine=self.engine,
+            engines=self.live.engines,
             watch=watch,
         )

@@ -13,7 +13,7 @@ from typing import IO
 
 from ...core.errors import InputError, ServerError, ShelfjudgeError
 from ...core.files.writer import whole_file
-from ...labeling.job import Labeled, Watch
+from ...labeling.batch import Labeled, Watch
 from ...labeling.live import Busy
 from .options import MOST_JOBS
 from .shapes import JobState

@@ -63,12 +63,9 @@ def list_labels(
         start = _CURSOR.validate_json(base64.urlsafe_b64decode(after)) if after else None
     except ValueError:
         raise InputError("`after` takes the `next` of an earlier page.") from None
-    rows = desk.labels.page(start, limit, query=query, product_id=product_id).to_dicts()
-    cursor = None
-    if len(rows) == limit:
-        last = rows[-1]["query"], rows[-1]["market"] or "", rows[-1]["product_id"]
-        cursor = base64.urlsafe_b64encode(_CURSOR.dump_json(last)).decode()
-    return JSONResponse({"labels": rows, "next": cursor})
+    rows, last = desk.labels.page(start, limit, query=query, product_id=product_id)
+    cursor = last and base64.urlsafe_b64encode(_CURSOR.dump_json(last)).decode()
+    return JSONResponse({"labels": rows.to_dicts(), "next": cursor})
 
 
 @router.post("/v1/rerank")
@@ -114,8 +111,10 @@ def remove_judgment(pair: Annotated[Rated, Query()], desk: OurDesk) -> dict[str,
 async def describe_judge(desk: OurDesk) -> dict[str, Any]:
     """The manifest, and a trained judge's model card."""
     judge = desk.judge
-    manifest = judge.manifest.model_dump(mode="json", exclude={"training_queries", "canaries"})
-    card = render(judge.manifest) if judge.manifest.report else None
+    long = dict.fromkeys(("training_queries", "canaries"), True)
+    hidden: Any = long | {member: {"manifest": long} for member in ("first", "last")}
+    manifest, model = judge.manifest.model_dump(mode="json", exclude=hidden), judge.members[-1]
+    card = render(model.manifest) if model.manifest.report else None
     return {"judge": judge.name, "fingerprint": judge.fingerprint, **manifest, "card": card}
 
 
@@ -175,7 +174,7 @@ async def health() -> dict[str, str]:
 def readiness(desk: OurDesk) -> dict[str, str]:
     """503 while new pairs can't be scored."""
     try:
-        desk.engine.connect()
+        desk.live.connect()
     except InputError as error:
         raise ServerError(str(error)) from None
     return {"status": "ready"}

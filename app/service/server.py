@@ -27,8 +27,7 @@ from ...core.errors import InputError, ServerError, ShelfjudgeError
 from ...core.options import Reading
 from ...labeling.canaries import WrongWeights
 from ...labeling.live import Busy
-from ...labeling.options import JudgeOptions
-from ...labeling.serving.launch import LOOPBACK
+from ...labeling.options import LOOPBACK, JudgeOptions
 from ...labeling.store.database import StoreError
 from ...labeling.store.store import Store
 from .desk import Desk
@@ -45,15 +44,16 @@ class _Metrics(Collector):
 
     def collect(self) -> list[Any]:
         live = self._desk.live
+        scored, reused, depth = (
+            sum(getattr(labeler, name) for labeler in live.labelers)
+            for name in ("scored", "reused", "depth")
+        )
+        ready = all(engine.ready for engine in live.engines)
         return [
-            CounterMetricFamily(
-                "shelfjudge_pairs_scored", "Pairs scored for requests", live.scored
-            ),
-            CounterMetricFamily("shelfjudge_pairs_reused", "Pairs that cost nothing", live.reused),
-            GaugeMetricFamily("shelfjudge_pairs_waiting", "Pairs in the queue", live.depth),
-            GaugeMetricFamily(
-                "shelfjudge_ready", "Whether the model is up", self._desk.engine.ready
-            ),
+            CounterMetricFamily("shelfjudge_pairs_scored", "Pairs scored for requests", scored),
+            CounterMetricFamily("shelfjudge_pairs_reused", "Pairs that cost nothing", reused),
+            GaugeMetricFamily("shelfjudge_pairs_waiting", "Pairs in the queue", depth),
+            GaugeMetricFamily("shelfjudge_ready", "Whether the model is up", ready),
         ]
 
 
@@ -65,7 +65,7 @@ def create_app(desk: Desk, key: str | None) -> FastAPI:
         yield  # uvicorn comes back here once the requests that it accepted are answered
         await asyncio.to_thread(desk.jobs.stop)
         worker.cancel()
-        desk.engine.close()
+        desk.live.close()
 
     app = FastAPI(
         title="shelfjudge", version=version("shelfjudge"), lifespan=lifespan, redoc_url=None

@@ -24,7 +24,8 @@ class Int8Engine:
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._separator = separator
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._pool = ThreadPoolExecutor(cores)
+        # Ray tells each actor its share of the cores through this variable, which torch obeys too.
+        self._pool = ThreadPoolExecutor(int(os.environ.get("OMP_NUM_THREADS") or 0) or cores)
 
     def logits(self, prompts: list[Tokens]) -> np.ndarray:
         return np.concatenate(list(self._pool.map(self._one, prompts)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import InputError, PromptError, ServerError, ShelfjudgeError
 from ..canaries import check_canaries, saved_canaries, sing
-from ..choice import JudgeChoice, as_options, choose_judge
+from ..choice import JudgeChoice, as_options, choose_model
 from ..judge import Judge
 from ..manifest import Canaries
 from ..options import DEFAULT_STORE
@@ -63,7 +63,7 @@ def check_servers(judge: JudgeChoice, *, store: StorePath = DEFAULT_STORE) -> di
     if not options.server:
         raise InputError("Name the server to check with --server URL.")
     with Store(store, create=False) as opened:
-        chosen = choose_judge(opened.judges, options)
+        chosen = choose_model(opened.judges, options)
         expected = saved_canaries(chosen) or opened.judges.canaries(chosen)
     results = []
     for url in options.server:

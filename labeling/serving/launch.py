@@ -12,13 +12,12 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.records import read_json_object
-from ..choice import JudgeChoice, as_options, choose_judge
+from ..choice import JudgeChoice, as_options, choose_model
 from ..judge import Judge
 from ..model_files import cache_folder, copy_tokenizer
-from ..options import DEFAULT_STORE
+from ..options import DEFAULT_STORE, LOOPBACK
 from ..store.store import Store, StorePath
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the only limits that vLLM takes
 
 
@@ -56,7 +55,7 @@ def vllm_command(
     if host not in LOOPBACK and not key:
         raise InputError(f"Serving on {host} needs a key. Set SHELFJUDGE_SERVER_KEY.")
     with Store(store, create=False) as opened:
-        chosen = choose_judge(opened.judges, options)
+        chosen = choose_model(opened.judges, options)
     require_llm(chosen)
     program = shutil.which(vllm) or shutil.which(vllm, path=Path(sys.executable).parent)
     if not program:
@@ -64,15 +63,18 @@ def vllm_command(
             f"{vllm} was not found. Run `pip install vllm`, or name the `vllm` of another "
             "environment with --vllm PATH."
         )
-    tuned = bool(chosen.manifest.base_digest)
-    weights = merged(chosen) if tuned and merge else chosen.base_folder()
+    as_adapter = bool(chosen.manifest.base_digest) and not merge
+    weights = chosen.base_folder() if as_adapter else merged(chosen)
     address = ["--host", host, "--port", str(port)]
-    command = [program, "serve", str(weights), *address, *_flags(chosen, tuned and not merge)]
-    # Left alone, vLLM reports its use, and finds its address by aiming a socket at a public one.
+    command = [program, "serve", str(weights), *address, *_flags(chosen, as_adapter)]
+    return [*command, *flags], private_variables() | ({"VLLM_API_KEY": key} if key else {})
+
+
+def private_variables() -> dict[str, str]:
+    """Left alone, vLLM reports its use, and finds its address by aiming at a public one."""
     private = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
     private |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-    variables = {name: os.environ.get(name, value) for name, value in private.items()}
-    return [*command, *flags], variables | ({"VLLM_API_KEY": key} if key else {})
+    return {name: os.environ.get(name, value) for name, value in private.items()}
 
 
 def _flags(judge: Judge, as_adapter: bool) -> list[str]:
@@ -91,7 +93,9 @@ def _flags(judge: Judge, as_adapter: bool) -> list[str]:
 
 
 def merged(judge: Judge) -> Path:
-    """An ordinary checkpoint with the adapter folded in, made once and cached."""
+    """An ordinary checkpoint. An adapter is folded in once, and the result cached."""
+    if not judge.manifest.base_digest:
+        return judge.folder
     folder = cache_folder("merged") / judge.fingerprint
     if not folder.exists():
         from ..engines.causal import load_causal

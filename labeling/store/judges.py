@@ -6,9 +6,10 @@ from pathlib import Path
 from sqlalchemy import delete, select, update
 
 from ...core.errors import InputError
+from ..cascade import AnyJudge, Cascade, CascadeManifest
 from ..judge import Judge
 from ..manifest import Canaries, Manifest
-from .database import Database
+from .database import Database, patient
 from .schema import failures, judges, labels, pairs
 
 log = logging.getLogger(__name__)
@@ -20,18 +21,18 @@ class StoredJudges:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def all(self, **flags: bool) -> list[Judge]:
+    def all(self, **flags: bool) -> list[AnyJudge]:
         query = select(judges).order_by(judges.c.id)
         with self._database.connect() as connection:
-            rows = connection.execute(query.filter_by(**flags))
+            rows, name = connection.execute(query.filter_by(**flags)), self._database.name
             return [
-                Judge(
-                    row.source, Manifest.parse(row.manifest, self._database.name), row.fingerprint
-                )
+                Cascade(row.source, CascadeManifest.parse(row.manifest, name))
+                if row.manifest["kind"] == "cascade"
+                else Judge(row.source, Manifest.parse(row.manifest, name), row.fingerprint)
                 for row in rows
             ]
 
-    def find(self, name: str | None) -> Judge | None:
+    def find(self, name: str | None) -> AnyJudge | None:
         """By name, source or fingerprint; with no name, the pinned judge or the only one."""
         if name is None:
             found = self.all(pinned=True) or self.all(as_feature=False)
@@ -51,7 +52,7 @@ class StoredJudges:
             )
         return found[0] if found else None
 
-    def get(self, name: str | None) -> Judge:
+    def get(self, name: str | None) -> AnyJudge:
         if judge := self.find(name):
             return judge
         known = ", ".join(judge.name for judge in self.all()) or "none"
@@ -66,18 +67,23 @@ class StoredJudges:
         log.info(f"{self._database.name} doesn't know {name}, so no training query is left out.")
         return ()
 
-    def id_of(self, judge: Judge) -> int | None:
+    @patient
+    def id_of(self, judge: AnyJudge) -> int | None:
         with self._database.connect() as connection:
             return connection.scalar(select(judges.c.id).filter_by(fingerprint=judge.fingerprint))
 
-    def add(self, judge: Judge, pin: bool = False, as_feature: bool = False) -> None:
+    @patient
+    def add(self, judge: AnyJudge, pin: bool = False, as_feature: bool = False) -> None:
         """Also notes where a known judge has moved to, and its latest calibration."""
+        if isinstance(judge, Cascade):
+            for member in judge.members:
+                self.add(member, as_feature=True)
         manifest = judge.manifest.model_dump(mode="json")
         latest = {"source": judge.source, "manifest": manifest, "as_feature": as_feature}
         row = self._database.insert(judges).values(
             fingerprint=judge.fingerprint, pinned=False, **latest
         )
-        # A ranker's copy of a judge doesn't take the judge's place.
+        # A ranker's or a cascade's copy of a judge doesn't take the judge's place.
         where = judges.c.as_feature if as_feature else None
         with self._database.write() as connection:
             connection.execute(
@@ -87,17 +93,19 @@ class StoredJudges:
                 same = judges.c.fingerprint == judge.fingerprint
                 connection.execute(update(judges).values(pinned=same))
 
+    @patient
     def canaries(self, judge: Judge) -> Canaries | None:
         query = select(judges.c.canaries).filter_by(fingerprint=judge.fingerprint)
         with self._database.connect() as connection:
             return connection.scalar(query)
 
+    @patient
     def keep_canaries(self, judge: Judge, values: Canaries) -> None:
         query = update(judges).filter_by(fingerprint=judge.fingerprint, canaries=None)
         with self._database.write() as connection:
             connection.execute(query.values(canaries=values))
 
-    def prune(self, judge: Judge) -> int:
+    def prune(self, judge: AnyJudge) -> int:
         """Forget a judge, and say how many labels went. Human judgments stay."""
         number, removed = self.id_of(judge), 0
         for table in (pairs, failures, labels):

@@ -29,11 +29,10 @@ from sqlalchemy import (
 
 from ...core.queries import normalise
 from ..judge import Judge
-from .database import Database, replacing
+from .database import Database, frames_of, patient, replacing
 from .schema import failures, judgments, labels, pairs
 
-Key = tuple[str, int]  # a normalised query and a product's hash
-Outcome = np.ndarray | str  # logits, or why there are none
+Names = tuple[str, str, str]  # a query as it was typed, a market and a product's id
 
 # Joining a batch of keys to an index is many times faster than a query for each.
 _asked = Table(
@@ -58,6 +57,7 @@ class StoredLabels:
     def __init__(self, database: Database, judge: Judge, judge_id: int | None) -> None:
         self._database, self._judge, self._id = database, judge, judge_id
 
+    @patient
     def missing(self, batch: pl.DataFrame, remember: bool) -> pl.DataFrame:
         """The keys with no label. `remember` notes which key each pair has, for exports."""
         named = pl.col("market").fill_null(""), pl.col("product_id").fill_null("")
@@ -72,6 +72,7 @@ class StoredLabels:
                 self._remember_asked(connection)
         return batch.select(_KEY)[list(places)]
 
+    @patient
     def lookup(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Labels in the batch's order, with `error` for those that failed."""
         keys = batch.select(_KEY).with_row_index("place").drop_nulls().sort(_KEY)
@@ -88,31 +89,28 @@ class StoredLabels:
         unlabelled = pl.col("relevance").is_null()
         return self._judge.labels(logits).with_columns(error=pl.when(unlabelled).then(errors))
 
-    def save(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
-        scored, failed = [], []
-        for (query_key, product_hash), outcome in zip(keys, outcomes, strict=True):
-            row = {"judge_id": self._id, "query_key": query_key, "product_hash": product_hash}
-            if isinstance(outcome, str):
-                failed.append(row | {"reason": outcome})
-            else:
-                scored.append(row | {"logits": outcome.astype("<f4").tobytes()})
-        with self._database.write() as connection:
-            if scored:
-                connection.execute(self._database.insert(labels).on_conflict_do_nothing(), scored)
-                same = {name: bindparam(name) for name in ("judge_id", *_KEY)}
-                connection.execute(delete(failures).filter_by(**same), scored)
-            if failed:
+    @patient
+    def save(self, outcomes: pl.DataFrame) -> None:
+        """Each key has `logits`, or the `reason` that it has none. A key's first label stays."""
+        # Writers that take their keys in one order don't deadlock.
+        rows = outcomes.sort(_KEY).with_columns(judge_id=self._id)
+        scored = rows.drop("reason").drop_nulls("logits")
+        failed = rows.drop("logits").drop_nulls("reason")
+        with self._database.write(alone=False) as connection:
+            self._database.load(connection, labels, scored)
+            self._forget_failures(connection, scored)
+            if len(failed):
                 new = self._database.insert(failures)
-                connection.execute(replacing(new, reason=new.excluded.reason), failed)
+                connection.execute(replacing(new, reason=new.excluded.reason), failed.to_dicts())
 
-    def of_query(self, query_key: str, hashes: Sequence[int]) -> dict[int, np.ndarray]:
+    def of_query(self, query_key: str, hashes: Sequence[int]) -> dict[int, bytes]:
         """The logits that one query's products have."""
         rows = select(labels.c.product_hash, labels.c.logits).filter_by(
             judge_id=self._id, query_key=query_key
         )
         with self._database.connect() as connection:
             found = connection.execute(rows.where(labels.c.product_hash.in_(hashes)))
-            return {product_hash: np.frombuffer(blob, "<f4") for product_hash, blob in found}
+            return dict(map(tuple, found))
 
     def unremembered(self, query: str, market: str, hashes: dict[str, int]) -> dict[str, int]:
         """Of product ids and their hashes, those that the store doesn't have under this query."""
@@ -123,6 +121,7 @@ class StoredLabels:
             known = dict(map(tuple, connection.execute(rows.where(pairs.c.product_id.in_(hashes)))))
         return {product: found for product, found in hashes.items() if known.get(product) != found}
 
+    @patient
     def remember(self, query: str, market: str, hashes: dict[str, int]) -> None:
         same = {
             "judge_id": self._id,
@@ -134,23 +133,24 @@ class StoredLabels:
             same | {"product_id": product, "product_hash": found}
             for product, found in hashes.items()
         ]
-        with self._database.write() as connection:
+        with self._database.write(alone=False) as connection:
             connection.execute(_replacing(self._database.insert(pairs)), rows)
 
     def all(self) -> Iterator[pl.DataFrame]:
         """The labels table, with `product_hash`, of every pair that was asked for, by query."""
-        return self._frames(self._named().order_by(*pairs.c[tuple(_NAMES)]))
+        frames = self._frames(self._named().order_by(*pairs.c[tuple(_NAMES)]))
+        return (frame.drop_nulls("relevance") for frame in frames)
 
     def page(
-        self, after: tuple[str, str, str] | None, size: int, **equal: str | None
-    ) -> pl.DataFrame:
-        """In the order of `all`, from after a query, market and product id."""
+        self, after: Names | None, size: int, **equal: str | None
+    ) -> tuple[pl.DataFrame, Names | None]:
+        """In the order of `all`, and what the next page starts `after`."""
         names = pairs.c[tuple(_NAMES)]
         wanted = [pairs.c[name] == value for name, value in equal.items() if value is not None]
         wanted += [tuple_(*names) > after] if after else []
-        return pl.concat(
-            self._frames(self._named().where(*wanted).order_by(*names).limit(size))
-        ).drop("product_hash")
+        rows = pl.concat(self._frames(self._named().where(*wanted).order_by(*names).limit(size)))
+        last = rows.select(pl.col(_NAMES).fill_null("")).row(-1) if len(rows) == size else None
+        return rows.drop("product_hash").drop_nulls("relevance"), last
 
     def sample_unjudged(self, size: int) -> pl.DataFrame:
         """A uniform sample, in random order, of the pairs that no person has graded."""
@@ -158,9 +158,17 @@ class StoredLabels:
             judgments.c[name] == pairs.c[name] for name in ("query_key", "market", "product_id")
         ]
         judged = exists().where(judgments.c.scale == self._judge.manifest.scale.name, *same)
-        return pl.concat(
-            self._frames(self._named().where(~judged).order_by(func.random()).limit(size))
-        )
+        drawn = self._named().where(~judged).order_by(func.random()).limit(size)
+        return pl.concat(self._frames(drawn)).drop_nulls("relevance")
+
+    def _forget_failures(self, connection: Connection, scored: pl.DataFrame) -> None:
+        """Failures are few as a rule, and reading them beats a delete for every label."""
+        some = select(*failures.c[tuple(_KEY)]).filter_by(judge_id=self._id).limit(len(scored))
+        known = pl.concat(frames_of(connection, some, scored.select(_KEY).schema))
+        retried = scored if len(known) == len(scored) else scored.join(known, _KEY, "semi")
+        if len(retried):
+            same = {name: bindparam(name) for name in ("judge_id", *_KEY)}
+            connection.execute(delete(failures).filter_by(**same), retried.to_dicts())
 
     def _named(self) -> Select:
         return (
@@ -194,12 +202,11 @@ class StoredLabels:
 
     def _remember_asked(self, connection: Connection) -> None:
         rows = select(literal(self._id), *_asked.c[(*_NAMES, *_KEY)]).where(_asked.c.remembered)
-        with self._database.writing(connection):
-            connection.execute(
-                _replacing(
-                    self._database.insert(pairs).from_select(["judge_id", *_NAMES, *_KEY], rows)
-                )
-            )
+        new = self._database.insert(pairs).from_select(
+            ["judge_id", *_NAMES, *_KEY], rows.order_by(_asked.c.place)
+        )
+        with self._database.writing(connection, alone=False):
+            connection.execute(_replacing(new))
 
     @contextmanager
     def _asking(self, batch: pl.DataFrame) -> Iterator[Connection]:

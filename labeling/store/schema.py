@@ -27,7 +27,7 @@ judges = Table(
     Column("manifest", JSON, nullable=False),
     Column("canaries", JSON(none_as_null=True)),  # from an untrained judge's first use
     Column("pinned", Boolean, nullable=False),
-    Column("as_feature", Boolean, nullable=False),  # only rankers have used it
+    Column("as_feature", Boolean, nullable=False),  # only rankers or cascades have used it
     sqlite_autoincrement=True,
 )
 

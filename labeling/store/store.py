@@ -10,10 +10,12 @@ from sqlalchemy.exc import ArgumentError
 
 from ...core.errors import InputError
 from ...core.files.reader import naming
-from ..judge import Judge
+from ..cascade import AnyJudge, Cascade
 from ..options import DEFAULT_STORE, without_password
 from . import schema
-from .database import Database
+from .cascaded import CascadeLabels
+from .copying import copy_whole
+from .database import LONGEST_KEY, Database
 from .judges import StoredJudges
 from .judgments import StoredJudgments
 from .labels import StoredLabels
@@ -50,12 +52,25 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._database.close()
 
-    def labels(self, judge: Judge) -> StoredLabels:
+    @property
+    def longest_query(self) -> int:
+        """In bytes."""
+        return 10**9 if self._database.on_sqlite else LONGEST_KEY
+
+    def labels(self, judge: AnyJudge) -> StoredLabels:
+        if isinstance(judge, Cascade):
+            first, last = judge.members
+            return CascadeLabels(self._database, judge, self.judges.id_of(first), self.labels(last))
         return StoredLabels(self._database, judge, self.judges.id_of(judge))
 
+    def copy_to(self, location: StorePath) -> dict[str, int]:
+        """Copy everything into an empty store, or nothing. Returns each table's rows."""
+        self._must_exist()
+        with Store(location) as target:
+            return copy_whole(self._database, target._database)
+
     def status(self) -> dict[str, Any]:
-        if self.path and not self.path.exists():
-            raise InputError(f"{self.path}: no such store. `shelfjudge label` makes one.")
+        self._must_exist()
         pinned = [judge.fingerprint for judge in self.judges.all(pinned=True)]
         judged = schema.judgments.c
         by_scale = select(
@@ -66,7 +81,7 @@ class Store:
         ).group_by(judged.scale)
         with self._database.connect() as connection:
 
-            def count(table: Table, judge: Judge) -> int:
+            def count(table: Table, judge: AnyJudge) -> int:
                 rows = select(func.count()).select_from(table)
                 return connection.scalar(rows.filter_by(judge_id=self.judges.id_of(judge))) or 0
 
@@ -87,6 +102,10 @@ class Store:
                 ],
                 "judgments": [dict(row) for row in connection.execute(by_scale).mappings()],
             }
+
+    def _must_exist(self) -> None:
+        if self.path and not self.path.exists():
+            raise InputError(f"{self.path}: no such store. `shelfjudge label` makes one.")
 
 
 def _postgres_url(text: str) -> URL:

@@ -16,7 +16,7 @@ from ...core.products import DEFAULT_FIELDS, Products, read_with_products
 from ...core.queries import QUERY_KEY, map_distinct, split_of, stable_hash
 from ...core.scales import Scale
 from ...core.tables import CATALOG, JUDGMENTS
-from ..judge import Judge
+from ..cascade import AnyJudge
 from ..store.store import Store
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Examples:
         human = self.where(split=split, human=True)
         enough = len(human) >= FEWEST_PAIRS or self.frame["human"].all()
         part = human if enough else self.where(split=split, human=False)
-        return replace(self, frame=_whole_queries(part.frame, most_pairs))
+        return replace(self, frame=whole_queries(part.frame, most_pairs))
 
     def check(self) -> None:
         train, queries = self.where(split="train"), self.frame["query_key"].n_unique()
@@ -106,14 +106,14 @@ def from_store(store: Store, catalog: Rows, fields: Sequence[str], scale: str | 
 
 
 def from_teacher(
-    store: Store, teacher: Judge, catalog: Rows, fields: Sequence[str], most_pairs: int
+    store: Store, teacher: AnyJudge, catalog: Rows, fields: Sequence[str], most_pairs: int
 ) -> Examples:
     scale = teacher.manifest.scale
     chances = pl.concat_arr(f"p_{name}" for name in scale.names)
     labels = spool(store.labels(teacher).all()).select(
         QUERY_KEY, "product_id", "market", "product_hash", target=chances
     )
-    sample = _whole_queries(
+    sample = whole_queries(
         labels.with_columns(_SPLIT).filter(pl.col("split") != "test"), most_pairs
     )
     frame = _unchanged(sample, catalog, teacher.manifest.fields, fields).drop_nulls("_text")
@@ -125,7 +125,7 @@ def from_teacher(
     )
 
 
-def _whole_queries(table: pl.DataFrame | pl.LazyFrame, most_pairs: int) -> pl.DataFrame:
+def whole_queries(table: pl.DataFrame | pl.LazyFrame, most_pairs: int) -> pl.DataFrame:
     sizes = table.lazy().group_by("query_key").len().collect()
     sizes = sizes.sort(
         pl.Series([stable_hash(query) for query in sizes["query_key"]], dtype=pl.Int64)

@@ -1,0 +1,1 @@
+"""Score a job's backlog on Ray Data."""
