@@ -9,7 +9,7 @@ import typer
 
 from ..core.errors import ShelfjudgeError
 from ..core.settings import Commands, load_defaults
-from .commands import demo, evaluate, events, judge, label, prerank, ranker, serve, store
+from .commands import demo, evaluate, events, judge, label, prerank, ranker, reporting, serve, store
 
 UNFINISHED, INTERRUPTED = 2, 130
 
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 app.command()(demo.demo)
 app.command()(label.label)
 app.command()(serve.serve)
+app.command()(reporting.report)
 app.command()(events.simulate)
 app.add_typer(judge.app, name="judge")
 app.add_typer(store.app, name="store")

@@ -1,5 +1,5 @@
 """Each step that makes a label cheaper: its speed beside the usual recipe, and what it costs in
-quality. On a made-up shop, or on real judgments with --train, --test and --catalog."""
+quality. On a made-up shop, or with --esci on real judgments."""
 
 import argparse
 import statistics
@@ -10,7 +10,9 @@ from pathlib import Path
 import polars as pl
 from workload import LLM, vllm_server
 
+from shelfjudge.core.files.reader import Reader
 from shelfjudge.core.queries import split_of
+from shelfjudge.core.tables import PAIRS
 from shelfjudge.eval import evaluate_runs
 from shelfjudge.eval.shop import simulate
 from shelfjudge.labeling import (
@@ -29,8 +31,8 @@ AGREEMENT = 0.975  # for each of the two steps that give some up, so that 95% is
 
 @dataclass(frozen=True)
 class Data:
-    catalog: pl.DataFrame | str
-    train: pl.DataFrame | str
+    catalog: pl.DataFrame
+    train: pl.DataFrame
     tuning: Tuning
     taught: pl.DataFrame  # pairs that the LLM labels for the cross-encoder
     spare: pl.DataFrame  # pairs of other queries, to choose the layers and thresholds on
@@ -44,17 +46,19 @@ def made_up() -> Data:
     train = graded.filter(pl.int_range(pl.len()).over("query", "grade") < 3).filter(~held)
     others = shop.hidden.join(graded, "query", "anti").sample(fraction=1, shuffle=True, seed=0)
     others = others.filter(~held).select("query", "product_id")
-    for_taught = pl.col("query").map_elements(split_of, pl.String) == "train"
+    for_taught = pl.col("query").rank("dense") % 3 > 0
     taught, spare = others.filter(for_taught)[:5000], others.filter(~for_taught)[:4000]
     tuning = Tuning(epochs=2, learning_rate=1e-3)
     return Data(shop.catalog, train, tuning, taught, spare, graded.filter(held))
 
 
-def real(train: str, test: str, catalog: str) -> Data:
-    """Few queries are judged, so every second test query is given up for choosing."""
-    graded, tested = (pl.read_csv(path, infer_schema=False) for path in (train, test))
-    spare = pl.col("query").rank("dense") % 2 == 0
-    return Data(catalog, train, Tuning(), graded, tested.filter(spare), tested.filter(~spare))
+def real(folder: Path) -> Data:
+    graded, tested = (pl.read_csv(folder / name) for name in ("train.csv", "test.csv"))
+    spare = Reader().read(folder / "scattered_pairs.csv", PAIRS).frame.filter(market="us").collect()
+    listed = pl.read_parquet(folder / "products.parquet")
+    catalog = pl.concat(t.select("product_id", "title") for t in (listed, spare))
+    catalog = catalog.unique("product_id", keep="first")
+    return Data(catalog, graded, Tuning(), graded, spare.select("query", "product_id"), tested)
 
 
 def build(data: Data, layers: list[int], work: Path) -> dict[str, JudgeOptions]:
@@ -110,9 +114,7 @@ def print_quality(data: Data, steps: dict[str, JudgeOptions], store: Path) -> No
 
 def fresh_sets(data: Data, repeats: int, size: int) -> list[pl.DataFrame]:
     """A set for each round, of held-out pairs. No two share a product, or a cache would help."""
-    pairs = pl.concat([data.spare[:, :2], data.test[:, :2]]).sample(
-        fraction=1, shuffle=True, seed=0
-    )
+    pairs = data.test.select("query", "product_id").sample(fraction=1, shuffle=True, seed=0)
     if pairs["product_id"].n_unique() * 2 > len(pairs):  # these products don't recur by themselves
         others = (pairs.with_columns(pl.col("query").shuffle(seed)) for seed in range(2 * repeats))
         pairs = pl.concat([pairs, *others]).unique(maintain_order=True)
@@ -132,25 +134,21 @@ def print_speeds(data: Data, steps: dict[str, JudgeOptions], size: int) -> None:
                 rates[name].append(done.scored / done.scoring_seconds)
                 reached += [rows / done.pairs for rows in list(done.by_member.values())[1:]]
         usual = statistics.median(next(iter(rates.values())))
-        print(
-            f"\n{repeats} queries a product; {statistics.mean(reached):.1%} reach the cascade's LLM"
-        )
+        print(f"\n{repeats} queries a product; {statistics.mean(reached):.1%} reach the LLM")
         for name, found in rates.items():
-            print(
-                f"  {name:26}{(rate := statistics.median(found)):9,.1f} pairs/s {rate / usual:6.1f}x"
-            )
+            rate = statistics.median(found)
+            print(f"  {name:26}{rate:9,.1f} pairs/s {rate / usual:6.1f}x")
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    for name in ("--train", "--test", "--catalog"):
-        options.add_argument(name)
+    options.add_argument("--esci", type=Path, help="The folder of the ESCI files.")
     options.add_argument("--work", type=Path, required=True, help="Keeps the trained judges.")
     options.add_argument("--layers", type=int, nargs="+", default=[4, 8, 15])
     options.add_argument("--pairs", type=int, default=500, help="In each timed round.")
     options.add_argument("--vllm", help="The vllm program. Without it, nothing is timed.")
     given = options.parse_args()
-    data = real(given.train, given.test, given.catalog) if given.train else made_up()
+    data = real(given.esci) if given.esci else made_up()
     steps = build(data, given.layers, given.work)
     print_quality(data, steps, given.work / "labels.db")
     if given.vllm:

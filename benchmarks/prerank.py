@@ -14,7 +14,7 @@ from statistics import median
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from stored import apart
+from children import apart
 
 ITEMS, K, QUERIES = 100_000, 1000, 1000
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from stored import apart, run
+from children import apart, run
 
 EVENTS_A_SEARCH = 23
 

@@ -8,6 +8,7 @@ import polars as pl
 from .errors import InputError
 from .files.reader import Reader, Rows, Source, as_text
 from .files.spool import BATCH_ROWS, batches_of
+from .options import Reading
 from .queries import stable_hash
 from .tables import CATALOG, FILE, PRODUCT_FIELDS, ROW, Table
 
@@ -21,6 +22,19 @@ def read_with_products(
     rows = reader.read(source, table.with_fields(fields) if catalog is None else table)
     listed = None if catalog is None else reader.read(catalog, CATALOG.with_fields(fields))
     return rows, Products(rows, listed, fields)
+
+
+def with_fields_from(catalog: Source, pairs: pl.DataFrame, reading: Reading | None) -> pl.DataFrame:
+    """Pairs for people to read: with the catalog's text beside each id."""
+    rows = Rows(pairs.lazy(), "the pairs", {})
+    products = Products(
+        rows, Reader(reading).read(catalog, CATALOG.with_fields(DEFAULT_FIELDS)), DEFAULT_FIELDS
+    )
+    pairs, listed = (
+        pairs.drop(products.fields, strict=False),
+        products.table[*products.ids, *products.fields],
+    )
+    return pairs.join(listed, products.ids, "left", maintain_order="left", nulls_equal=True)
 
 
 def text_of(schema: pl.Schema, fields: Sequence[str], origin: str = "the products") -> pl.Expr:

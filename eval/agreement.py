@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 
 from ..core.errors import InputError
-from ..core.files.reader import Reader, Rows, Source
+from ..core.files.reader import Reader, Source
 from ..core.judgments import Judgments
-from ..core.numbers import as_number
 from ..core.options import Reading
-from ..core.scales import Scale, infer_scale
+from ..core.scales import Scale
 from ..core.tables import GRADES, fold
 from .intervals import Interval, bootstrap_interval
-from .matching import PAIR, TrainedOn, pooled, topic, unseen
+from .matching import PAIR, TrainedOn, chances_of, common_scale, pooled, topic, unseen
 
 CALIBRATION_BINS = 10
 MOST_GROUPS = 1000
@@ -47,14 +46,10 @@ def evaluate_agreement(
     """Over the pairs in both tables. Several raters' grades are averaged, then rounded."""
     with Reader(reading) as reader:
         tables = [reader.read(source, GRADES) for source in (labels, judgments)]
-    scale = scale or _common_scale(*tables)
+    scale = scale or common_scale(*tables)
     model, human = (Judgments.of(table, scale) for table in tables)
     human, left_out = unseen(human, [model.frame], trained_on)
-    key = topic(model.frame, human.frame)
-    both = pooled(model, key).join(pooled(human, key), PAIR, suffix="_human")
-    if both.is_empty():
-        raise InputError(f"{model.name} and {human.name} have no pair in common.")
-    groups = {}
+    both, groups = side_by_side(model, human), {}
     if by:
         column = next((name for name in both.columns if fold(name) == fold(by)), None)
         if column is None or both[column].n_unique() > MOST_GROUPS:
@@ -69,29 +64,22 @@ def evaluate_agreement(
     return replace(measure_agreement(both, human.scale), left_out=left_out, groups=groups)
 
 
-def _common_scale(labels: Rows, judgments: Rows) -> Scale:
-    """A judge may never give some grade, so both tables and the `p_` columns tell the scale."""
-    theirs, ours = (
-        set(rows.frame.select("grade").drop_nulls().unique().collect()["grade"])
-        for rows in (labels, judgments)
-    )
-    if "judge" in labels.columns:
-        theirs |= {name[2:] for name in labels.columns if name.startswith("p_")}
-    scale = infer_scale(theirs | ours)
-    for rows, spellings in ((labels, theirs), (judgments, ours)):
-        own = infer_scale(spellings)
-        # Numbers fit any scale that is long enough, which doesn't make them that scale's grades.
-        if own.names[-1].isdigit() and not scale.names[-1].isdigit():
-            raise InputError(
-                f"{rows.name} looks like the {own.name} scale, and the other file like "
-                f"{scale.name}. If they are one scale, name it with --scale."
-            )
-    return scale
+def side_by_side(model: Judgments, human: Judgments) -> pl.DataFrame:
+    """A row for each pair that both have. Where columns clash, people's end in `_human`."""
+    key = topic(model.frame, human.frame)
+    both = pooled(model, key).join(pooled(human, key), PAIR, suffix="_human")
+    if both.is_empty():
+        raise InputError(f"{model.name} and {human.name} have no pair in common.")
+    return both
+
+
+def whole_levels(levels: pl.Series) -> np.ndarray:
+    return np.floor(levels.to_numpy() + 0.5).astype(int)
 
 
 def measure_agreement(both: pl.DataFrame, scale: Scale) -> Agreement:
     """`both` has a row for each pair: `topic`, `level`, `level_human`, and maybe `p_<grade>`."""
-    given, true = (np.floor(both[c].to_numpy() + 0.5).astype(int) for c in ("level", "level_human"))
+    given, true = whole_levels(both["level"]), whole_levels(both["level_human"])
     queries = both["topic"].rank("dense").to_numpy() - 1
     size = len(scale.grades)
     # Counts for each query, since intervals resample queries.
@@ -101,12 +89,7 @@ def measure_agreement(both: pl.DataFrame, scale: Scale) -> Agreement:
     distance = np.abs(np.subtract.outer(range(size), range(size)))
     mentions = total.sum(axis=0) + total.sum(axis=1)
     f1 = {n: float(2 * total[k, k] / mentions[k]) for k, n in enumerate(scale.names) if mentions[k]}
-    error, columns = None, [f"p_{name}" for name in scale.names]
-    if set(columns) <= set(both.columns):
-        chances = both.select(
-            as_number(both.schema, name).fill_null(0) for name in columns
-        ).to_numpy()
-        error = calibration_error(chances, true)
+    chances = chances_of(both, scale)
     return Agreement(
         pairs=len(both),
         accuracy=bootstrap_interval(counts, lambda matrix: float(matrix.trace() / matrix.sum())),
@@ -114,7 +97,7 @@ def measure_agreement(both: pl.DataFrame, scale: Scale) -> Agreement:
         weighted_kappa=bootstrap_interval(counts, lambda matrix: _kappa(matrix, distance**2)),
         macro_f1=float(np.mean(list(f1.values()))),
         f1=f1,
-        calibration_error=error,
+        calibration_error=None if chances is None else calibration_error(chances, true),
         grades=scale.names,
         confusion=total.astype(int).tolist(),
         scale=scale.name,
@@ -131,7 +114,14 @@ def _kappa(confusion: np.ndarray, penalties: np.ndarray) -> float:
 
 def calibration_error(chances: np.ndarray, true: np.ndarray) -> float:
     """The mean gap between the top grade's probability and how often it is right, in equal bins."""
+    sizes, claimed, earned = calibration_bins(chances, true)
+    return float(np.average(np.abs(claimed - earned), weights=sizes))
+
+
+def calibration_bins(chances: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each filled bin's pairs, their top grades' mean probability, and the share that is right."""
     confidence = chances.max(axis=1)
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    gaps = np.bincount(bins, weights=confidence - (chances.argmax(axis=1) == true))
-    return float(np.abs(gaps).sum() / len(true))
+    _, bins, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+    right = chances.argmax(axis=1) == true
+    return sizes, np.bincount(bins, confidence) / sizes, np.bincount(bins, right) / sizes

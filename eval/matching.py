@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from ..core.errors import InputError
+from ..core.files.reader import Rows
 from ..core.judgments import Judgments
-from ..core.numbers import as_flag
+from ..core.numbers import as_flag, as_number
+from ..core.scales import Scale, infer_scale
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,34 @@ def pooled(judgments: Judgments, by: pl.Expr) -> pl.DataFrame:
     return opinions.group_by(PAIR, maintain_order=True).agg(
         means.mean(), pl.exclude("level", "gain").first()
     )
+
+
+def chances_of(labels: pl.DataFrame, scale: Scale) -> np.ndarray | None:
+    """(pairs, grades), where the labels have probabilities."""
+    columns = [f"p_{name}" for name in scale.names]
+    if not set(columns) <= set(labels.columns):
+        return None
+    return labels.select(as_number(labels.schema, name).fill_null(0) for name in columns).to_numpy()
+
+
+def common_scale(labels: Rows, judgments: Rows) -> Scale:
+    """A judge may never give some grade, so both tables and the `p_` columns tell the scale."""
+    theirs, ours = (
+        set(rows.frame.select("grade").drop_nulls().unique().collect()["grade"])
+        for rows in (labels, judgments)
+    )
+    if "judge" in labels.columns:
+        theirs |= {name[2:] for name in labels.columns if name.startswith("p_")}
+    scale = infer_scale(theirs | ours)
+    for rows, spellings in ((labels, theirs), (judgments, ours)):
+        own = infer_scale(spellings)
+        # Numbers fit any scale that is long enough, which doesn't make them that scale's grades.
+        if own.names[-1].isdigit() and not scale.names[-1].isdigit():
+            raise InputError(
+                f"{rows.name} looks like the {own.name} scale, and the other file like "
+                f"{scale.name}. If they are one scale, name it with --scale."
+            )
+    return scale
 
 
 def unseen(

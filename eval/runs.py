@@ -46,13 +46,13 @@ def evaluate_runs(
     wanted = [Metric.parse(name) for name in dict.fromkeys(metrics or DEFAULT_METRICS)]
     with Reader(reading) as reader:
         human = Judgments.of(reader.read(judgments, GRADES), scale)
-        tables = {name: read_run(reader, run) for name, run in _named(runs).items()}
+        tables = {name: read_run(reader, run) for name, run in named(runs).items()}
     human, left_out = unseen(human, list(tables.values()), trained_on)
     by = topic(human.frame, *tables.values())
     grades = pooled(human, by).select(*PAIR, "level", "gain")
-    levels = {metric: _relevant_from(metric, human.scale) for metric in wanted}
+    levels = {metric: relevant_from(metric, human.scale) for metric in wanted}
     values = {
-        name: per_query(_ranking(name, table.with_columns(by), grades), grades, levels)
+        name: per_query(ranking(name, table.with_columns(by), grades), grades, levels)
         for name, table in tables.items()
     }
     first, *others = values
@@ -74,7 +74,7 @@ def evaluate_runs(
     )
 
 
-def _named(runs: Source) -> dict[str, Source]:
+def named(runs: Source) -> dict[str, Source]:
     """A file goes by its name without the extension, unless another run has that name too."""
     if isinstance(runs, Mapping):
         return dict(runs)
@@ -98,7 +98,7 @@ def read_run(reader: Reader, source: Source) -> pl.DataFrame:
     return frame.drop_nulls("product_id")
 
 
-def _ranking(name: str, run: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
+def ranking(name: str, run: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame:
     run = run.join(grades, "topic", "semi").unique([*PAIR, "score"]).sort(FILE, ROW)
     hint = " If that is by market, every file needs a market column." * ("market" in run)
     twice = run.filter(~pl.struct(PAIR).is_first_distinct())
@@ -112,7 +112,7 @@ def _ranking(name: str, run: pl.DataFrame, grades: pl.DataFrame) -> pl.DataFrame
     return run.select(*PAIR, "score")
 
 
-def _relevant_from(metric: Metric, scale: Scale) -> float:
+def relevant_from(metric: Metric, scale: Scale) -> float:
     level = 1 if metric.relevant_from is None else scale.level(metric.relevant_from)
     if level is None:
         raise InputError(f"{metric.name}: the {scale.name} scale has {', '.join(scale.names)}.")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .serving.check import check_servers as check_servers
     from .serving.launch import vllm_command as vllm_command
     from .store import Store as Store
+    from .stress import stress_judge as stress_judge
     from .training.train import distill_judge as distill_judge
     from .training.train import train_judge as train_judge
 
@@ -38,6 +39,7 @@ __getattr__ = lazy_exports(
         "import_judgments": ".exchange",
         "label": ".batch",
         "show_judge": ".inspection",
+        "stress_judge": ".stress",
         "train_judge": ".training.train",
         "use_judge": ".inspection",
         "vllm_command": ".serving.launch",

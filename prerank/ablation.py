@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ..core.errors import InputError
-from ..core.files.writer import check_destination, write_table
+from ..core.files.writer import check_destination, write_figure, write_table
+from ..core.origins import Origin
 from ..core.products import DEFAULT_FIELDS, text_of
 from ..core.retrieval import Retriever
 from ..eval.intervals import Interval, mean_interval
@@ -123,7 +124,8 @@ def ablate(
         from .plots import plot_ablation
 
         write_table(found.table(), Path(out) / "ablation.csv")
-        plot_ablation(results, depths, ks[0], Path(out) / "ablation.png")
+        write_figure(plot_ablation(found.table(), ks[0]), Path(out) / "ablation.png")
+        Origin.of(experiment.inputs.events).write(Path(out))
     return found
 
 

@@ -10,6 +10,7 @@ import torch
 from accelerate import PartialState
 from transformers import Trainer, TrainingArguments
 
+from ..core.origins import Origin
 from ..eval.intervals import mean_interval
 from ..labeling.manifest import CHECKPOINTS
 from ..labeling.options import Tuning
@@ -81,6 +82,7 @@ def train_preranker(
                     p: len(feeder.corpus.numbers(p)) for p in ("train", "validation", "test")
                 },
                 "derived_candidates": experiment.inputs.candidates is None,
+                "origin": Origin.of(experiment.inputs.events).model_dump(),
                 "recipe": asdict(recipe),
                 "signature": signature,
             }

@@ -1,51 +1,44 @@
-"""The sweep's two pictures."""
-
-from pathlib import Path
+"""Pictures of the ranker's labels, its features, and a sweep."""
 
 import numpy as np
+import polars as pl
 from matplotlib.figure import Figure
 
-from ..core.files.writer import write_figure
-from ..eval.intervals import Interval
 from .measuring import ENGAGEMENT, RELEVANCE
 from .options import Design
 from .targets import regions, sigma
 
+FEATURES_SHOWN = 15
 
-def plot_front(
-    measures: dict[str, dict[str, Interval]], front: list[str], pick: str | None, out: Path
-) -> None:
+
+def plot_front(table: pl.DataFrame) -> Figure:
+    """From `Sweep.table`."""
     figure = Figure(figsize=(9, 5.5), layout="constrained")
     axes = figure.subplots()
-    line = sorted(
-        (measures[name][ENGAGEMENT].value, measures[name][RELEVANCE].value) for name in front
-    )
-    axes.plot(*zip(*line, strict=True), color="black", linewidth=1, label="Pareto front")
-    for number, (name, found) in enumerate(measures.items()):
-        x, y = found[ENGAGEMENT], found[RELEVANCE]
-        across, up = np.array([x[1:], y[1:]], float)  # NaN where there is no interval
-        axes.plot(across, [y.value] * 2, [x.value] * 2, up, color="0.9", zorder=0)
-        marker, size = ("*", 220) if name == pick else ("osD"[number // 10 % 3], 45)
-        axes.scatter(
-            x.value,
-            y.value,
-            size,
-            marker=marker,
-            label=name + " (picked)" * (name == pick),
-            zorder=3,
-        )
+    front = table.filter("on_front").sort(ENGAGEMENT)
+    axes.plot(front[ENGAGEMENT], front[RELEVANCE], color="black", linewidth=1, label="Pareto front")
+    for number, row in enumerate(table.rows(named=True)):
+        x, y, picked = row[ENGAGEMENT], row[RELEVANCE], row["picked"]
+        ends = [
+            [row[f"{title} {end}"] for end in ("low", "high")] for title in (ENGAGEMENT, RELEVANCE)
+        ]
+        across, up = np.array(ends, float)  # NaN where there is no interval
+        axes.plot(across, [y] * 2, [x] * 2, up, color="0.9", zorder=0)
+        marker, size = ("*", 220) if picked else ("osD"[number // 10 % 3], 45)
+        name = row["design"] + " (picked)" * picked
+        axes.scatter(x, y, size, marker=marker, label=name, zorder=3)
     axes.set(xlabel="engagement nDCG@10", ylabel="human-judged nDCG@10")
     axes.set_title("Test queries, with 95% intervals")
     figure.legend(loc="outside right upper", frameon=False)
-    write_figure(figure, out)
+    return figure
 
 
-def plot_curves(content: np.ndarray, designs: dict[str, Design], out: Path) -> None:
+def plot_curves(content: np.ndarray, designs: dict[str, Design]) -> Figure:
     figure = Figure(figsize=(3.6 * len(designs), 3.6), layout="constrained")
     grid, (counts, edges) = np.linspace(0, 1, 200), np.histogram(content, 40, (0, 1))
     panels = figure.subplots(1, len(designs), sharey=True, squeeze=False)[0]
     for axes, (name, design) in zip(panels, designs.items(), strict=True):
-        axes.stairs(counts / counts.max(), edges, fill=True, color="0.85", label="pairs")
+        axes.stairs(counts / counts.max(), edges, fill=True, color="0.8", label="pairs")
         axes.plot(grid, sigma(grid, design.alpha, design.beta), label="σ(C)")
         if ends := regions(design.alpha, design.beta):
             borders = np.clip([0, *ends, 1], 0, 1)
@@ -54,5 +47,17 @@ def plot_curves(content: np.ndarray, designs: dict[str, Design], out: Path) -> N
                 middle = borders[number : number + 2].mean()
                 axes.text(middle, 1.03, f"R{number + 1}\n{share:.0%}", ha="center", size=8)
         axes.set(title=f"{name}: α {design.alpha:g}, β {design.beta:g}", xlabel="C", ylim=(0, 1.18))
-    panels[0].legend(loc="lower right", framealpha=1)
-    write_figure(figure, out)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def plot_importance(importance: dict[str, float]) -> Figure:
+    """The most important comes first."""
+    names, sizes = list(importance)[:FEATURES_SHOWN], list(importance.values())[:FEATURES_SHOWN]
+    figure = Figure(figsize=(9, 1 + 0.25 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh(range(len(names)), sizes)
+    axes.set_yticks(range(len(names)), [name[:40] for name in names], parse_math=False)
+    axes.set(xlabel="mean |SHAP|")
+    axes.invert_yaxis()
+    return figure

@@ -11,7 +11,8 @@ import polars as pl
 from ..core.errors import InputError
 from ..core.events.daily import PAIR
 from ..core.events.views import for_users
-from ..core.files.writer import check_destination, write_table
+from ..core.files.writer import check_destination, write_figure, write_table
+from ..core.origins import Origin
 from ..core.progress import progress_bar
 from ..eval.intervals import Interval
 from .boosting import FEWEST_GRADES, fit
@@ -97,6 +98,7 @@ def sweep(
     )
     if out is not None:
         _save(found, Path(out))
+        Origin.of(study.sources.events).write(Path(out))
     return found
 
 
@@ -144,8 +146,9 @@ def _save(found: Sweep, out: Path) -> None:
     curves = {
         name: found.designs[name] for name in ("sigma-l", "sigma-c", "sigma-r", found.pick) if name
     }
-    plot_curves(found.content, {n: d for n, d in curves.items() if d.alpha}, out / "curves.png")
+    curves = {name: design for name, design in curves.items() if design.alpha}
+    write_figure(plot_curves(found.content, curves), out / "curves.png")
     if found.front:
-        plot_front(found.measures, found.front, found.pick, out / "front.png")
+        write_figure(plot_front(found.table()), out / "front.png")
     else:
         (out / "front.png").unlink(missing_ok=True)

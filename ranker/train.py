@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from ..core.origins import Origin
 from ..labeling.judge import SavedJudge
 from .boosting import fit
 from .lists import Lists, Study, build_lists
@@ -34,6 +35,7 @@ def train_ranker(study: Study, out: str | Path, designing: Designing | None = No
         "examination": lists.examination.round(4).tolist(),
         "judge": lists.judge and lists.judge.name,
         "events": lists.summary,
+        "origin": Origin.of(study.sources.events).model_dump(),
     }
     manifest = RankerManifest(
         design=design,

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from shelfjudge.core.errors import ShelfjudgeError
-from shelfjudge.labeling import JudgeOptions, Store, label
+from shelfjudge.labeling import JudgeOptions, Store, label, scoring
 from shelfjudge.labeling.serving import client
 
 
@@ -96,6 +96,15 @@ def test_several_servers_share_the_work_and_outlive_one(start, label_on):
     dying, sound = start(lambda number: "dead" if number > 3 else None), start(lambda _: None)
     assert label_on(dying, sound).scored == 320
     assert len(dying.times) > 3 and len(sound.times) > 3
+
+
+def test_a_server_that_was_given_up_is_taken_again(start, label_on, monkeypatch):
+    monkeypatch.setattr(client, "RETAKE_SECONDS", 0)
+    monkeypatch.setattr(client, "ATTEMPTS", 1)
+    monkeypatch.setattr(scoring, "LARGEST_REQUEST", 4)
+    lapsing = start(lambda number: "dead" if number == 2 else None)
+    assert label_on(lapsing, start(lambda _: None)).scored == 320
+    assert len(lapsing.times) > 12
 
 
 def test_a_server_that_comes_back_with_other_weights_stores_nothing(start, label_on):

@@ -113,9 +113,22 @@ def test_times_as_logs_spell_them():
         "2026/3/1 12:00:00",
     ]
     spellings += ["01.03.2026 12:00", "2026-03-01 12:00:00 UTC", "1772366400", "1772366400000"]
-    assert as_time(pl.Series(spellings)).to_list() == [NOON] * 8
-    with pytest.raises(InputError, match=r"row 1: '01/03/2026' is not a time"):
-        counted([event("click", timestamp="01/03/2026")])
+    spellings += ["1 Mar 2026 12:00", "01-Mar-2026 12:00:00", "March 1, 2026 12:00 PM"]
+    assert as_time(pl.Series(spellings)).to_list() == [NOON] * 11
+    with pytest.raises(InputError, match=r"row 1: '01-03-26' is not a time"):
+        counted([event("click", timestamp="01-03-26")])
+
+
+def test_slashed_dates_are_read_where_the_file_shows_their_order():
+    def days(*times):
+        events = [event("impression", timestamp=time, search_id=time) for time in times]
+        return sorted(map(str, read_log(Reader(), events).daily.collect()["day"]))
+
+    assert days("01/03/2026", "25/03/2026 09:30") == ["2026-03-01", "2026-03-25"]
+    assert days("3/1/2026 1:05 PM", "3/25/2026") == ["2026-03-01", "2026-03-25"]
+    for unclear in (["01/03/2026"], ["25/03/2026", "03/25/2026"]):
+        with pytest.raises(InputError, match="the day or the month first"):
+            days(*unclear)
 
 
 def test_ubi_hit_lists_win_and_ordinals_may_count_from_zero():

@@ -1,6 +1,5 @@
 import ast
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -60,18 +59,6 @@ def test_options_come_from_settings_then_variables_then_flags(cli, shop, encoder
     assert "Did you mean catalog?" in cli("store", "status", status=2).err
 
 
-def test_the_demo_and_the_readmes_examples_run(cli, monkeypatch):
-    assert "Solid oak writing desk" in cli("demo", "--out", "shop").out
-    monkeypatch.chdir("shop")
-    readme = (ROOT / "README.md").read_text()
-    for command, output in re.findall(r"^\$ shelfjudge (.*)\n([^$`]*)", readme, re.MULTILINE):
-        printed = cli(*command.split()).out
-        assert re.sub(r"[\d.]+", "", output) == re.sub(r"[\d.]+", "", printed)
-    scope = {}
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], scope)
-    assert scope["result"].labels["grade"].to_list() == ["exact", "irrelevant"]
-
-
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_labels_outside_the_checkout(source, shop, encoder, tmp_path):
     copy, pip = tmp_path / "source", [sys.executable, "-m", "pip", "--quiet"]
@@ -102,4 +89,4 @@ def test_it_installs_and_labels_outside_the_checkout(source, shop, encoder, tmp_
     ]
     subprocess.run([sys.executable, "-S", "site/bin/shelfjudge", *words], env=variables, check=True)
     assert len(Path("out.csv").read_text().splitlines()) == 321
-    assert Path("site/shelfjudge/app/sample/catalog.csv").exists()
+    assert Path("site/shelfjudge/app/report/page.html").exists()

@@ -2,11 +2,15 @@
 
 import os
 import shutil
+import subprocess
 from dataclasses import replace
+from pathlib import Path
+from sysconfig import get_path
 
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
+from models import COMMAND
+from polars.testing import assert_frame_equal, assert_series_equal
 from processes import running
 
 from shelfjudge.core.errors import ShelfjudgeError
@@ -72,6 +76,20 @@ def test_a_prompt_that_is_too_long_fails_alone(with_adapter, llm):
     result = label(pairs, judge=through(with_adapter, llm))
     assert (result.scored, result.failed) == (11, 1)
     assert "maximum context length" in result.labels["error"][5]
+
+
+def test_a_shortened_judge_runs_on_the_offline_engine_under_ray(llm, shop, tmp_path):
+    judge = train_judge(shop.rows, base=llm, layers=1, out="short", tuning=Tuning(epochs=1))
+    # vLLM's environment comes first, and ours lends it Ray and shelfjudge.
+    Path("sitecustomize.py").write_text(f"import site; site.addsitedir({get_path('purelib')!r})")
+    python = Path(VLLM).with_name("python")
+    program = [python] if python.exists() else [VLLM, "python"]
+    words = ["label", shop.judgments, "--catalog", shop.catalog, "--judge", "short"]
+    words += ["--ray", "local", "--engine", "vllm", "--out", "there.parquet"]
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([*program, *COMMAND[1:], *words], env=variables, check=True)
+    here = label(shop.rows, judge=judge, store="here.db").labels["relevance"]
+    assert_series_equal(pl.read_parquet("there.parquet")["relevance"], here, abs_tol=1e-3)
 
 
 def test_the_merged_judge_equals_in_process_scoring(tuned_llm, shop, tmp_path):

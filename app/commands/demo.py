@@ -2,47 +2,32 @@
 
 import os
 import shlex
-import subprocess
-import sys
-from importlib.resources import files
+import time
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated
+from unittest.mock import patch
 
-from typer import Exit, Option
-
-from .output import table
-
-_STEPS = (
-    "label judgments.csv --catalog catalog.csv --out labels.csv",
-    "eval run labels.csv --judgments judgments.csv --metric nDCG",
-)
+from typer import Context, Exit, Option
 
 
 def demo(
+    context: Context,
     out: Annotated[Path, Option(help="The folder to work in.")] = Path("shelfjudge-demo"),
 ) -> None:
-    """Label a small made-up shop, and measure the labels."""
-    import polars as pl
+    """Run the whole system on a made-up shop, showing each command. It takes a few minutes."""
+    from ..demo import STEPS, stock
 
-    from ...core.errors import InputError
-    from ...core.files.reader import naming
-
-    for name in ("catalog.csv", "judgments.csv"):
-        sample = (files("shelfjudge.app") / "sample" / name).read_bytes()
-        with naming(out):
-            out.mkdir(parents=True, exist_ok=True)
-            if (out / name).exists() and (out / name).read_bytes() != sample:
-                raise InputError(f"{out / name} is not the demo's. Choose another --out.")
-            (out / name).write_bytes(sample)
-    print(f"A made-up shop with model-labelled grades is in {out}. Running there:")
+    start = time.monotonic()
+    stock(out)
+    print(f"A simulated shop's catalog, judgments, events and candidates are in {out}.")
     # The demo must not reach the store or catalog that the user's own settings name.
     variables = {k: v for k, v in os.environ.items() if not k.startswith("SHELFJUDGE_")}
-    for step in _STEPS:
-        print(f"\n$ shelfjudge {step}", flush=True)
-        command = [sys.executable, "-P", "-m", "shelfjudge.app", *shlex.split(step)]
-        if status := subprocess.run(command, cwd=out, env=variables, check=False).returncode:
-            raise Exit(status)
-    labels, catalog = (pl.read_csv(out / name) for name in ("labels.csv", "catalog.csv"))
-    shown = labels.join(catalog, "product_id").sort("query", -pl.col("relevance"))
-    shown = shown.select("query", "title", pl.col("relevance").round(2), "grade")
-    print(f"\n{table(shown.columns, shown.rows())}")
+    with chdir(out), patch.dict(os.environ, variables, clear=True):
+        for number, (purpose, command) in enumerate(STEPS.items(), 1):
+            print(f"\n[{number}/{len(STEPS)}] {purpose}\n$ shelfjudge {command}", flush=True)
+            # In this process, so that the libraries are imported once.
+            root = context.find_root().command
+            if status := root.main(shlex.split(command), "shelfjudge", standalone_mode=False):
+                raise Exit(status)
+    print(f"\nDone in {time.monotonic() - start:.0f} s. Open {out / 'report.html'} in a browser.")

@@ -1,32 +1,23 @@
 """`shelfjudge eval ...`."""
 
-from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from ... import labeling
 from ...core.errors import InputError
 from ...core.options import Logging, Reading
 from ...labeling.options import DEFAULT_STORE
-from .options import Json, ScaleOption, with_groups
+from .audit import audit
+from .options import Json, JudgesStore, ScaleOption, trained_on, with_groups
 from .output import ends_of, report, table, values_of
 
 if TYPE_CHECKING:
     from ...eval import Agreement
 
 app = Typer(help="Measure runs and labels against human judgments.", no_args_is_help=True)
+app.command()(audit)
 
 JudgmentsOption = Annotated[str, Option(help="The human grades.")]
-JudgesStore = Annotated[str, Option(help="The store that knows a judge's training queries.")]
-
-
-def _trained_on(store: str) -> Callable[[str], Collection[str]]:
-    def queries(name: str) -> Collection[str]:
-        with labeling.Store(store, create=False) as opened:
-            return opened.judges.training_queries(name)
-
-    return queries
 
 
 @app.command()
@@ -52,7 +43,7 @@ def run(
         judgments,
         metrics=metric or (),
         scale=scale,
-        trained_on=_trained_on(store),
+        trained_on=trained_on(store),
         reading=reading,
     )
     if per_query:
@@ -92,7 +83,7 @@ def agreement(
     from ...eval import evaluate_agreement
 
     found = evaluate_agreement(
-        labels, judgments, by=by, scale=scale, trained_on=_trained_on(store), reading=reading
+        labels, judgments, by=by, scale=scale, trained_on=trained_on(store), reading=reading
     )
     summary = table(
         [by or "", "pairs", "accuracy", "kappa", "weighted kappa", "macro F1", "calibration error"],

@@ -2,16 +2,27 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Annotated, Any, get_args
 
 from typer import Option
 
+from ... import labeling
+
 Catalog = Annotated[str | None, Option(help="The products, where the pairs hold only their ids.")]
 StoreOption = Annotated[str, Option(help="The label store: a SQLite file or a PostgreSQL URL.")]
 ScaleOption = Annotated[str | None, Option(help="The grades' scale. Inferred if not given.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+JudgesStore = Annotated[str, Option(help="The store that knows a judge's training queries.")]
+
+
+def trained_on(store: str) -> Callable[[str], Collection[str]]:
+    def queries(name: str) -> Collection[str]:
+        with labeling.Store(store, create=False) as opened:
+            return opened.judges.training_queries(name)
+
+    return queries
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -14,7 +14,7 @@ from ..judgments import refuse
 from ..options import Logging
 from ..queries import QUERY_KEY, map_distinct
 from ..tables import fold
-from .times import ADVICE, as_time, parse_time
+from .times import ADVICE, as_time, parse_time, with_plain_dates
 
 BATCH_ROWS = 250_000
 
@@ -45,7 +45,7 @@ def clean(rows: Rows, options: Logging, summary: Counter[str]) -> Iterator[pl.Da
     absent = {"user_id", "search_id", "scenario", "query", "position", "market"} - {*rows.columns}
     if {"user_id", "search_id"} <= absent:
         raise InputError(f"{rows.name} needs a search_id or a user_id, to tell searches apart.")
-    for batch in batches_of(rows.frame, BATCH_ROWS):
+    for batch in batches_of(with_plain_dates(rows), BATCH_ROWS):
         summary["events"] += len(batch)
         batch = _within(batch, options, summary).with_columns(
             *(pl.lit(None, pl.String).alias(name) for name in absent)

@@ -16,7 +16,7 @@ from ..queries import QUERY_KEY
 from ..tables import EVENTS
 from .cleaning import BATCH_ROWS, Action, drop
 from .searches import Activity, read_activity
-from .times import as_time, parse_time
+from .times import as_time, parse_time, with_plain_dates
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def _counted_already(rows: Rows, options: Logging) -> Iterator[pl.DataFrame]:
     if options.where or options.action:
         raise InputError(f"{rows.name} holds daily counts. --where and --action are for events.")
     absent = [pl.lit(None, pl.String).alias(n) for n in {"market", "position"} - {*rows.columns}]
-    for batch in batches_of(rows.frame.with_columns(absent), BATCH_ROWS):
+    for batch in batches_of(with_plain_dates(rows).with_columns(absent), BATCH_ROWS):
         numbers = (
             pl.col("position", *COUNTS).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
         )

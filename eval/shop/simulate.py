@@ -12,6 +12,7 @@ from ...core.files.reader import Reader, Source
 from ...core.files.spool import Spool
 from ...core.files.writer import check_destination, whole_file, write_table
 from ...core.options import Reading
+from ...core.origins import MARKER
 from .shoppers import Shoppers
 from .world import from_judgments, made_up
 
@@ -31,12 +32,16 @@ class Shop:
         paths = {name: Path(out) / f"{name}.parquet" for name in vars(self) if name != "hidden"}
         for path in paths.values():
             check_destination(path, *inputs)
-            if path.exists() and not (Path(out) / "SIMULATED").exists():
+            if path.exists() and not (Path(out) / MARKER).exists():
                 raise InputError(f"{path} is not from a simulation. Choose another --out.")
-        with whole_file(Path(out) / "SIMULATED") as note:
-            note.write(b"The events and candidates here are simulated.\n")
+        self.mark(Path(out))
         for name, path in paths.items():
             write_table(getattr(self, name), path)
+
+    def mark(self, folder: Path) -> None:
+        made_up = "catalog, judgments, " if "rater" in self.judgments else ""
+        with whole_file(folder / MARKER) as note:
+            note.write(f"The {made_up}events and candidates here are simulated.\n".encode())
 
 
 def simulate(

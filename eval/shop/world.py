@@ -8,6 +8,7 @@ import polars as pl
 from ...core.errors import InputError
 from ...core.files.reader import Reader, Source
 from ...core.judgments import Judgments
+from ...core.origins import SIMULATOR
 from ...core.products import DEFAULT_FIELDS, read_with_products
 from ...core.scales import ESCI
 from ...core.tables import JUDGMENTS
@@ -92,6 +93,7 @@ def made_up(products: int, queries: int, candidates: int, random: np.random.Gene
         "query",
         product_id=catalog["product_id"].gather(judged["product"]),
         grade=pl.Series(ESCI.names).gather(judged["level"]),
+        rater=pl.lit(SIMULATOR),
     )
     relevance = pl.Series(ESCI.values).gather(table["level"])
     return World(catalog, table.select("query", "product", relevance=relevance), judgments)

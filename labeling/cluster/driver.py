@@ -36,7 +36,9 @@ def score_on_ray(
     log.info(f"Ray workers: {workers}.")
     size = backlog.size // (SHARDS_A_WORKER * workers)
     shards = backlog.shards(min(max(size, SMALLEST_SHARD), LARGEST_SHARD[judge.manifest.kind]))
-    beside_us = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    beside_us: Any = NodeAffinitySchedulingStrategy(
+        ray.get_runtime_context().get_node_id(), soft=False
+    )
     setup = {
         # A fresh copy, without the files that this machine has found.
         "judge": replace(judge, manifest=judge.manifest.changed(training_queries=())),

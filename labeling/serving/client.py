@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = httpx.Timeout(300, connect=10)
 ATTEMPTS, LONGEST_BACK_OFF, LONGEST_RETRY_AFTER = 8, 4.0, 120.0
+RETAKE_SECONDS = 60  # after which a server that has died gets another try
 _WORTH_A_RETRY = {408, 429, 500, 502, 503, 504}
 
 
@@ -140,7 +141,7 @@ class Fleet:
         self.lanes = sum(server.lanes for server in servers)
         self._busy = dict.fromkeys(servers, 0)
         self._verified_at = {server: server.interruptions for server in servers}
-        self._verify = verify
+        self._verify, self._lost_at = verify, dict[Server, float]()
         self._lock = threading.Lock()
         self._fault = ""
 
@@ -154,7 +155,7 @@ class Fleet:
                 return logits
             except ServerError as error:
                 with self._lock:
-                    self._fault = str(error)
+                    self._fault, self._lost_at[server] = str(error), time.monotonic()
                     if self._busy.pop(server, None) is not None and self._busy:
                         log.warning(f"{error} Going on with the other servers.")
             finally:
@@ -165,6 +166,11 @@ class Fleet:
 
     def _take(self) -> Server | None:
         with self._lock:
+            for lost, since in list(self._lost_at.items()):
+                # Not when all are lost: the job must end then.
+                if self._busy and time.monotonic() - since > RETAKE_SECONDS:
+                    self._busy.setdefault(lost, 0)
+                    del self._lost_at[lost]
             server = min(self._busy, key=self._busy.__getitem__, default=None)
             if server:
                 self._busy[server] += 1
