@@ -23,18 +23,22 @@ STEPS = {
         f"judge train --catalog catalog.csv --base {LLM} --layers 4 --fields title "
         "--learning-rate 1e-3 --epochs 3 --out judge"
     ),
-    "Label pairs with it.": (
+    "Label the judged pairs.": (
         "label judgments.csv --catalog catalog.csv --judge judge --out labels.csv"
     ),
     "Check it on queries that it never saw.": "eval agreement labels.csv --judgments judgments.csv",
-    "Distil it into a cross-encoder, which is fast enough to be a ranking feature.": (
+    "Take some of the pairs that shoppers saw.": (
+        "events pairs events.parquet --sample 100 --out pairs.csv"
+    ),
+    "Label those too, into the store.": "label pairs.csv --catalog catalog.csv",
+    "Distil the judge into a cross-encoder, which is fast enough to be a ranking feature.": (
         "judge distill --catalog catalog.csv --epochs 1 --out cross-encoder"
     ),
     "Train a ranker on σ(C)·E. The judge first labels what shoppers saw.": (
         f"ranker train {_LOGS} --cross-encoder cross-encoder --out ranker"
     ),
     "See what other labels would trade between relevance and engagement.": (
-        f"ranker sweep {_LOGS} --cross-encoder cross-encoder --alpha 20 --beta 0.5 --out sweep"
+        f"ranker sweep {_LOGS} --cross-encoder cross-encoder --engagement-loss 0.1 --out sweep"
     ),
     "Train a two-tower pre-ranker.": f"prerank train {_STAGES} --out preranker",
     "Compare it with simpler ones.": (

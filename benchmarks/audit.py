@@ -2,12 +2,15 @@
 
 import argparse
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from shelfjudge.core.files.reader import Reader
 from shelfjudge.core.retrieval import Retriever
-from shelfjudge.eval import audit_runs
+from shelfjudge.core.tables import GRADES
+from shelfjudge.eval import Audit, audit_runs
 from shelfjudge.eval.powered import powered_mean
 from shelfjudge.labeling import label, stress_judge
 
@@ -16,41 +19,53 @@ RESAMPLES = 4000
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("judgments", nargs="+")
-    options.add_argument("--catalog", required=True)
-    options.add_argument("--judge")
+    options.add_argument("esci", type=Path, help="The folder of the ESCI files.")
+    options.add_argument("llmjudge", type=Path, help="The folder of LLMJudge's qrels.")
     given = options.parse_args()
-    human = pl.concat(pl.read_csv(path, infer_schema=False) for path in given.judgments)
+    print_coverage(on_esci(given.esci), (10, 20, 30))
+    print_coverage(on_llmjudge(given.llmjudge), (10, 15))
+
+
+def on_esci(folder: Path) -> Audit:
+    """The default judge, which was trained on none of these queries."""
+    human = pl.concat(pl.read_csv(folder / name) for name in ("train.csv", "test.csv"))
     with tempfile.TemporaryDirectory() as scratch:
-        asked = {"catalog": given.catalog, "judge": given.judge, "store": f"{scratch}/db"}
+        asked = {"catalog": folder / "products.parquet", "store": f"{scratch}/db"}
         labels = label(human.drop("grade"), **asked).labels
         for name, found in stress_judge(labels, **asked).items():
             print(f"{name}: fooled on {found.fooled:.0%}, C {found.shift:+.2f}")
-    runs = rival_runs(human, given.catalog)
-    whole = audit_runs(runs, labels, human)
-    print(f"{whole.queries} queries; Kendall's tau over {len(runs)} runs {whole.kendall_tau:.2f}")
+    return audit_runs(rival_runs(human, asked["catalog"]), labels, human)
+
+
+def on_llmjudge(folder: Path) -> Audit:
+    """One large LLM's published labels are the judge, and two others' are the runs."""
+    runs = {
+        name: Reader()
+        .read(folder / f"{name}.qrels", GRADES)
+        .frame.select("query", "product_id", score="grade")
+        for name in ("TREMA-nuggets", "Olz-gpt4o")
+    }
+    return audit_runs(runs, folder / "willia-umbrela1.qrels", folder / "human.qrels")
+
+
+def print_coverage(whole: Audit, sizes: tuple[int, ...]) -> None:
+    print(f"\n{whole.queries} queries; Kendall's tau {whole.kendall_tau:.2f}")
     random = np.random.default_rng(0)
     for name, (judge, people) in whole.per_query.items():
-        print(
-            f"\n{name}: people {people.mean():.3f}, judge {judge.mean():.3f}, "
-            f"correlation {np.corrcoef(judge, people)[0, 1]:.2f}"
-        )
-        for size in (10, 20, 30, 50):
-            covered, widths = [], []
-            for _ in range(RESAMPLES):
-                drawn = np.sort(random.choice(len(judge), size, replace=False))
-                found = powered_mean(judge, drawn, people[drawn], -1)
-                ends = np.array([found.interval[1:], found.human_only[1:]])
-                covered.append((ends[:, 0] <= people.mean()) & (people.mean() <= ends[:, 1]))
-                widths.append(ends[:, 1] - ends[:, 0])
-            (ours, alone), (narrow, wide) = np.mean(covered, 0), np.mean(widths, 0)
+        truth, correlation = people.mean(), np.corrcoef(judge, people)[0, 1]
+        print(f"{name}: people {truth:.3f}, judge {judge.mean():.3f}, correlated {correlation:.2f}")
+        for size in sizes:
+            samples = (random.choice(len(judge), size, replace=False) for _ in range(RESAMPLES))
+            found = [powered_mean(judge, drawn, people[drawn], -1) for drawn in samples]
+            low, high = np.array([(one.interval[1:], one.human_only[1:]) for one in found]).T
+            (ours, alone), widths = ((low <= truth) & (truth <= high)).mean(1), (high - low).mean(1)
             print(
                 f"  {size} judged: covers {ours:.1%} (people alone {alone:.1%}), "
-                f"{1 - narrow / wide:.0%} narrower"
+                f"{1 - widths[0] / widths[1]:.0%} narrower"
             )
 
 
-def rival_runs(pairs: pl.DataFrame, catalog: str) -> dict[str, pl.DataFrame]:
+def rival_runs(pairs: pl.DataFrame, catalog: Path) -> dict[str, pl.DataFrame]:
     """BM25 on titles, with more and more noise."""
     products = pl.read_parquet(catalog).with_row_index()
     rows = pairs.join(products, "product_id").sort("query")

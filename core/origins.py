@@ -4,12 +4,18 @@ import os
 import re
 from pathlib import Path
 
+import polars as pl
+
 from .files.writer import whole_file
 from .records import Record
 
 MARKER = "SIMULATED"  # a file that names the simulated tables in its folder
 SIMULATOR = "simulator"  # the rater of made-up judgments, so that they show in a store too
 ORIGIN = "origin.json"  # beside results that have no manifest
+
+
+def by_simulator(judgments: pl.DataFrame) -> bool:
+    return "rater" in judgments and SIMULATOR in judgments["rater"].cast(pl.String)
 
 
 class Origin(Record):

@@ -27,7 +27,7 @@ def plot_front(table: pl.DataFrame) -> Figure:
         marker, size = ("*", 220) if picked else ("osD"[number // 10 % 3], 45)
         name = row["design"] + " (picked)" * picked
         axes.scatter(x, y, size, marker=marker, label=name, zorder=3)
-    axes.set(xlabel="engagement nDCG@10", ylabel="human-judged nDCG@10")
+    axes.set(xlabel="engagement nDCG@10", ylabel="relevance: nDCG@10 on the judgments")
     axes.set_title("Test queries, with 95% intervals")
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -8,7 +8,7 @@ from ...core.errors import InputError
 from ...core.files.reader import Reader, Rows, Source
 from ...core.files.spool import spool
 from ...core.judgments import Judgments
-from ...core.origins import SIMULATOR, Origin
+from ...core.origins import Origin, by_simulator
 from ...core.products import Products
 from ...core.queries import QUERY_KEY
 from ...core.scales import Scale
@@ -64,7 +64,7 @@ def _human(
         human, origin = Judgments.of(reader.read(source, GRADES), scale), Origin.of(source)
     elif store.judgments.scales().get(scale.name) == scale:
         human = store.judgments.all(scale.name)
-    if human and "rater" in human.frame and SIMULATOR in human.frame["rater"].cast(pl.String):
+    if human and by_simulator(human.frame):
         origin = origin.changed(simulated=True)
     return human, origin
 

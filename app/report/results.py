@@ -28,7 +28,7 @@ def result_sections(project: Path) -> Iterator[Section | Gap]:
             yield Gap(title, f"`shelfjudge {command} --out FOLDER` makes it.")
         for path in sorted(found):
             with naming(path):
-                yield describe(path, f"{title}: {path.resolve().parent.name}")
+                yield describe(path, f"{title} ({path.resolve().parent.name}/)")
 
 
 def _ranker(path: Path, title: str) -> Section:

@@ -28,9 +28,10 @@ def log_losses(chances: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def compare(held: Examples, before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
     """`before` and `after` are grade probabilities. A bare encoder has no `before`."""
+    judgments = f"{'simulated' if held.simulated else 'human'} judgments"
     report: dict[str, Any] = {
         "split": held.frame["split"][0],
-        "against": "human judgments" if held.frame["human"][0] else "the teacher's labels",
+        "against": judgments if held.frame["human"][0] else "the teacher's labels",
         "pairs": len(held),
         "queries": held.frame["query_key"].n_unique(),
     }

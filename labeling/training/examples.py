@@ -12,6 +12,7 @@ from ...core.errors import InputError
 from ...core.files.reader import Reader, Rows, Source
 from ...core.files.spool import spool
 from ...core.judgments import Judgments
+from ...core.origins import by_simulator
 from ...core.products import DEFAULT_FIELDS, Products, read_with_products
 from ...core.queries import QUERY_KEY, map_distinct, split_of, stable_hash
 from ...core.scales import Scale
@@ -33,6 +34,7 @@ class Examples:
     frame: pl.DataFrame
     scale: Scale
     fields: tuple[str, ...]  # those of the asked fields that the products have
+    simulated: bool = False  # the "human" grades are the made-up shop's
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -158,4 +160,5 @@ def _pooled(graded: pl.DataFrame, scale: Scale, fields: tuple[str, ...]) -> Exam
     ]
     pooled = opinions.group_by("query_key", "_text").agg(shares).sort("query_key", "_text")
     target = pl.concat_arr(pl.exclude("query_key", "_text"))
-    return Examples(pooled.select("query_key", "_text", target=target, human=True), scale, fields)
+    frame = pooled.select("query_key", "_text", target=target, human=True)
+    return Examples(frame, scale, fields, by_simulator(graded))

@@ -12,6 +12,7 @@ from accelerate import PartialState
 from accelerate.utils import release_memory
 
 from ...core.errors import InputError
+from ...core.progress import progress_bar
 from ..calibration import Calibration
 from ..canaries import sing
 from ..engines import Engine
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 MOST_HELD_OUT = 3000  # pairs; each checkpoint scores them all
 _BATCH = 16
+_STEP = 512  # pairs between moves of the progress bar
 
 
 def run_training(
@@ -98,11 +100,9 @@ def _measured(manifest: Manifest, base: Path, examples: Examples, out: Path) -> 
     held = test if test.frame["query_key"].n_unique() > 1 else validation
 
     def assess(judge: Judge, engine: Engine) -> tuple[Calibration, np.ndarray]:
-        logits = engine.logits(judge.prompter(*validation.texts))
+        logits = _logits(judge, engine, validation)
         calibration = judge.manifest.calibration.fit(logits, validation.targets)
-        return calibration, logits if held is validation else engine.logits(
-            judge.prompter(*held.texts)
-        )
+        return calibration, logits if held is validation else _logits(judge, engine, held)
 
     before = None
     if is_judge(base):
@@ -124,14 +124,22 @@ def _measured(manifest: Manifest, base: Path, examples: Examples, out: Path) -> 
         log.info("Making the int8 model.")
         if export_int8(out, out / INT8_MODEL):
             rounded = Judge.of(str(out), out, manifest.changed(precision="int8")).load()
-            report["int8"] = compare(
-                logits, rounded.logits(judge.prompter(*held.texts)), calibration
-            )
+            report["int8"] = compare(logits, _logits(judge, rounded, held), calibration)
             if report["int8"]["kept"]:
                 canaries["int8"] = sing(judge, rounded)
         if "int8" not in canaries:
             (out / INT8_MODEL).unlink(missing_ok=True)
     return manifest.changed(calibration=calibration, canaries=canaries, report=report)
+
+
+def _logits(judge: Judge, engine: Engine, examples: Examples) -> np.ndarray:
+    prompts, parts = judge.prompter(*examples.texts), []
+    order = sorted(range(len(prompts)), key=prompts.__getitem__)  # so that prefixes are shared
+    with progress_bar(len(prompts), "pairs") as bar:
+        for start in range(0, len(order), _STEP):
+            parts.append(engine.logits([prompts[n] for n in order[start : start + _STEP]]))
+            bar.update(len(parts[-1]))
+    return np.concatenate(parts)[np.argsort(order)]
 
 
 def _untuned(manifest: Manifest, base: Path) -> Manifest:

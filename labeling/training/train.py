@@ -72,17 +72,20 @@ def distill_judge(
         if shape.scale and load_scale(shape.scale) != scale:
             raise InputError(f"A student has its teacher's scale, which is {scale.name}.")
         listed = read_catalog(reader, catalog, opened, fields)
-        parts = [from_teacher(opened, judge, listed, fields, most_pairs).frame]
+        parts = [from_teacher(opened, judge, listed, fields, most_pairs)]
         if opened.judgments.scales().get(scale.name) == scale:
-            parts.insert(0, from_store(opened, listed, fields, scale.name).frame)
+            parts.insert(0, from_store(opened, listed, fields, scale.name))
         elif others := opened.judgments.scales():
             log.warning(f"The judgments on {', '.join(others)} are not on {scale.name}: unused.")
-    frame = pl.concat(parts).unique(["query_key", "_text"], keep="first", maintain_order=True)
+    frame = pl.concat(part.frame for part in parts)
+    frame = frame.unique(["query_key", "_text"], keep="first", maintain_order=True)
     # The teacher's labels carry what it learnt, so its training queries test nothing.
     learnt = pl.col("query_key").is_in(judge.manifest.training_queries)
     frame = frame.filter(~(learnt & (pl.col("split") == "test")))
-    log.info(f"{(~frame['human']).sum():,} labels of {judge.name}, {frame['human'].sum():,} human.")
-    examples = Examples(frame, scale, listed.among(fields))
+    log.info(
+        f"{(~frame['human']).sum():,} labels of {judge.name}, {frame['human'].sum():,} judged."
+    )
+    examples = replace(parts[0], frame=frame)
     return _train(base or SMALL_MODEL, examples, shape, tuning, out, only="cross-encoder")
 
 
