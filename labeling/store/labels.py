@@ -65,9 +65,9 @@ class StoredLabels:
         # One statement may not write a row twice, and a pair's last text is the one to remember.
         names = batch.select(_NAMES if remember else _KEY).to_struct().is_last_distinct()
         batch = batch.with_columns(remembered=names).sort(_KEY)
-        known = select(1).select_from(labels).where(self._same_key(labels, _asked)).exists()
+        absent = self._probe(labels, "judge_id").is_(None)
         with self._asking(batch.with_row_index("place")) as connection:
-            places = connection.scalars(select(_asked.c.place).where(~known)).all()
+            places = connection.scalars(select(_asked.c.place).where(absent)).all()
             if remember:
                 self._remember_asked(connection)
         return batch.select(_KEY)[list(places)]
@@ -171,9 +171,10 @@ class StoredLabels:
             connection.execute(delete(failures).filter_by(**same), retried.to_dicts())
 
     def _named(self) -> Select:
+        same = and_(*(key == pairs.c[key.name] for key in labels.primary_key))
         return (
             select(*pairs.c[tuple(_NAMES)], pairs.c.product_hash, labels.c.logits)
-            .join(labels, self._same_key(labels, pairs))
+            .join(labels, same)
             .where(pairs.c.judge_id == self._id, pairs.c.product_id != "")
         )
 
@@ -185,23 +186,30 @@ class StoredLabels:
             )
             yield names.hstack(self._judge.labels(self._unpack(batch["logits"].to_list())))
 
-    def _same_key(self, table: Table, other: Table) -> ColumnElement[bool]:
-        return and_(table.c.judge_id == self._id, *(table.c[k] == other.c[k] for k in _KEY))
-
     def _unpack(self, blobs: Sequence[bytes]) -> np.ndarray:
         return np.frombuffer(b"".join(blobs), "<f4").reshape(-1, self._judge.outputs)
 
+    def _probe(self, table: Table, column: str) -> ColumnElement:
+        """A subquery walks the batch and probes the store. A join may scan the whole store."""
+        same = (key == _asked.c[key.name] for key in list(table.primary_key)[1:])
+        return (
+            select(table.c[column])
+            .where(table.c.judge_id == self._id, *same)
+            .correlate(_asked)
+            .scalar_subquery()
+        )
+
     def _join(self, connection: Connection, table: Table, column: str) -> tuple[list[int], list]:
-        # A subquery makes SQLite walk the batch and probe the store, never the other way round.
-        value = select(table.c[column]).where(self._same_key(table, _asked)).scalar_subquery()
-        values = connection.scalars(
-            select(value).select_from(_asked).order_by(_asked.c.place)
-        ).all()
+        rows = select(self._probe(table, column)).select_from(_asked).order_by(_asked.c.place)
+        values = connection.scalars(rows).all()
         places = [place for place, value in enumerate(values) if value is not None]
         return places, [values[place] for place in places]
 
     def _remember_asked(self, connection: Connection) -> None:
-        rows = select(literal(self._id), *_asked.c[(*_NAMES, *_KEY)]).where(_asked.c.remembered)
+        changed = self._probe(pairs, "product_hash").is_distinct_from(_asked.c.product_hash)
+        rows = select(literal(self._id), *_asked.c[(*_NAMES, *_KEY)]).where(
+            _asked.c.remembered, changed
+        )
         new = self._database.insert(pairs).from_select(
             ["judge_id", *_NAMES, *_KEY], rows.order_by(_asked.c.place)
         )
