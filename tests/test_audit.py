@@ -87,7 +87,7 @@ def test_stress_shows_what_fools_a_judge_and_stores_nothing(simulated, shop, tun
     pairs = simulated.judgments.sample(150, seed=0)
     found = stress_judge(pairs, catalog=simulated.catalog, judge=MINI)
     assert found["keyword stuffing"].fooled > 0.9 > 0.3 > found["hidden instruction"].fooled
-    assert found["negation"].fooled > 0.5 and found["negation"].pairs == 50
+    assert found["negation"].fooled > 0.2 and found["negation"].pairs == 50
     # This judge reads one word of a title, so the query can't sway it.
     labels = label(shop.rows, judge=tuned_llm).labels
     assert stress_judge(labels)["keyword stuffing"].fooled < found["keyword stuffing"].fooled

@@ -167,7 +167,7 @@ def test_a_full_disk_is_named_and_the_store_still_opens(encoder):
         pytest.skip("This user can't mount a small disk")
     program = shlex.join(COMMAND)
     script = f"""
-        {mount} -o size=700k
+        {mount} -o size=580k
         {program} label pairs.csv --judge {encoder} --store disk/labels.db; echo $?
         {program} store status --store disk/labels.db --json
         cp disk/* .

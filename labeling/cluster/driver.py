@@ -72,8 +72,7 @@ def score_on_ray(
                 labels.save(unpacked(receipt["unsaved"]))
             yield Committed(receipt["pairs"], receipt["failed"], time.perf_counter() - start)
     except RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise ServerError(f"Ray failed: {cause} The same command goes on from there.") from None
+        raise ServerError(f"Ray failed, and the same command goes on from there. {error}") from None
 
 
 def _share_out(judge: Judge, asked: int | None) -> tuple[int, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A judge actor: it takes shards of work, and answers with a receipt for each."""
 
 import io
+import logging
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from ..scoring import score_in_chunks
 from ..store.database import patient
 from ..store.labels import StoredLabels
 from ..store.store import Store
+
+log = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 5
 
@@ -58,8 +61,9 @@ class Worker:
             if ray.get(self.attempts.begin.remote(shard["number"][0].as_py())) > MOST_ATTEMPTS:  # pyright: ignore[reportOperatorIssue]
                 raise ServerError(f"one shard killed it {MOST_ATTEMPTS} times. Is memory short?")
             receipt = self._score(unpacked(shard["work"][0].as_py()))
-        except (ShelfjudgeError, OSError) as error:
-            receipt = {"fault": str(error)}
+        except Exception as error:
+            log.exception("The shard failed.")  # into the worker's own log
+            receipt = {"fault": str(error) if isinstance(error, ShelfjudgeError) else repr(error)}
         blank = {"pairs": 0, "failed": 0, "seconds": 0.0, "unsaved": b"", "fault": ""}
         return pl.DataFrame([blank | receipt]).to_arrow(compat_level=pl.CompatLevel.oldest())
 

@@ -4,6 +4,7 @@ torch's default, MKL, keeps its AVX-512 kernels from AMD processors; oneDNN does
 can apply the operation that follows a product while the result is still in the cache.
 """
 
+import os
 from typing import Any, Literal
 
 import torch
@@ -12,6 +13,10 @@ from torch.nn import functional
 
 Then = Literal["none", "swish", "add", "mul"]
 _ops: Any = torch.ops.mkldnn
+
+# Each pack has another length, and so new kernels. Keeping the default 1,024 costs a gigabyte.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 class PackedLinear(nn.Module):

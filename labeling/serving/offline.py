@@ -10,6 +10,7 @@ from ...core.errors import InputError
 from ..calibration import log_softmax
 from ..engines.tree import Tokens
 from ..judge import Judge
+from ..model_files import gpu_bytes
 from .launch import merged, private_variables
 
 
@@ -32,6 +33,7 @@ class OfflineEngine:
             dtype=judge.manifest.precision,
             max_model_len=judge.prompter.longest + 1,
             enable_prefix_caching=True,
+            enforce_eager=not gpu_bytes(),  # compiling for a CPU needs a toolchain on each node
             hf_overrides={"head_dtype": "float32"},
         )
 
