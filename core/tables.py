@@ -95,14 +95,16 @@ PAIRS = Table("pairs", ("query", "product_id"), {**_KEYS, **PRODUCT_FIELDS})
 JUDGMENTS = Table(
     "judgments",
     ("query", "product_id", "grade"),
-    {**PAIRS.aliases, "grade": _GRADE, "rater": "annotator assessor rater_id user_email"},
+    {**PAIRS.aliases, "grade": _GRADE, "rater": "annotator assessor rater_id user_email"}
+    | {"at_random": ""},
 )
 # Evaluation only matches queries up, so their ids do as well as their text.
-GRADES = replace(JUDGMENTS, aliases={**JUDGMENTS.aliases, **_QUERY_IDS})
+GRADES = replace(JUDGMENTS, aliases={**JUDGMENTS.aliases, **_QUERY_IDS, "judge": ""})
 RUN = Table(
     "run",
     ("query", "product_id", "score"),
-    {**_KEYS, **_QUERY_IDS, "score": "relevance | prediction similarity"},
+    {**_KEYS, **_QUERY_IDS, "score": "relevance | prediction similarity"}
+    | {"judge": "", "trained_on": ""},
 )
 QUERIES = Table("queries", ("query_id", "query"), {"query_id": "qid topic | id", **_KEYS})
 LOGGED = Table("features", ("query", "product_id"), _KEYS)
@@ -117,6 +119,7 @@ EVENTS = Table(
         "scenario": "",
         "position": "ordinal | rank pos",
         "action": "action_name event_type event_name | event",
+        **dict.fromkeys(("impressions", "clicks", "carts", "purchases"), ""),  # of daily counts
     },
 )
 CANDIDATES = Table(

@@ -11,6 +11,7 @@ from ..core.files.reader import Rows
 from ..core.judgments import Judgments
 from ..core.numbers import as_flag, as_number
 from ..core.scales import Scale, infer_scale
+from ..core.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,11 @@ def pooled(judgments: Judgments, by: pl.Expr) -> pl.DataFrame:
 
 def chances_of(labels: pl.DataFrame, scale: Scale) -> np.ndarray | None:
     """(pairs, grades), where the labels have probabilities."""
-    columns = [f"p_{name}" for name in scale.names]
-    if not set(columns) <= set(labels.columns):
+    wanted = Table("labels", (), {f"p_{name}": "" for name in scale.names})
+    found = wanted.match(labels.columns, {}, "the labels")
+    if len(found) < len(scale.names):
         return None
+    columns = map(found.__getitem__, wanted.aliases)
     return labels.select(as_number(labels.schema, name).fill_null(0) for name in columns).to_numpy()
 
 

@@ -81,7 +81,7 @@ def history_of(rates: pl.DataFrame, smoothing: float) -> pl.DataFrame:
 def read_logged(reader: Reader, source: Source) -> pl.DataFrame:
     """The user's own features: `query`, `product_id`, maybe `market`, and their numeric columns."""
     rows = reader.read(source, LOGGED)
-    frame = rows.frame.with_columns(QUERY_KEY.alias("query")).collect()
+    frame = rows.frame.with_columns(QUERY_KEY.alias("query")).drop_nulls("product_id").collect()
     keys = [name for name in PAIR if name in frame]
     if not (names := numeric_columns(frame, OURS)):
         raise InputError(f"{rows.name} has no column of numbers besides the pair.")

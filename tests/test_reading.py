@@ -8,12 +8,14 @@ import pytest
 import xlsxwriter
 
 from shelfjudge.core.errors import InputError
+from shelfjudge.core.events import read_log
 from shelfjudge.core.files.reader import Reader
 from shelfjudge.core.judgments import Judgments
 from shelfjudge.core.numbers import as_number
 from shelfjudge.core.options import Reading
 from shelfjudge.core.products import DEFAULT_FIELDS, read_with_products
 from shelfjudge.core.tables import GRADES, JUDGMENTS, PAIRS, ROW
+from shelfjudge.eval import evaluate_agreement
 
 CLEAN = "query,product_id,grade\ncafé table,007,exact\nNA,1.10,irrelevant\n"
 ROWS = [("café table", "007", "exact"), ("NA", "1.10", "irrelevant")]
@@ -148,6 +150,27 @@ def test_the_scale_is_inferred_from_the_grades(grades, scale, levels):
 def test_a_column_settles_its_separators(texts, numbers):
     frame = pl.DataFrame({"price": texts})
     assert frame.select(as_number(frame.schema, "price"))["price"].to_list() == numbers
+
+
+def test_numbers_as_accountants_and_other_locales_write_them():
+    texts = {
+        "owed": ["−7", "(2)", "３-"],
+        "sold": ["45.000", "3", "0"],
+        "kg": ["0,125", "1,250", "1"],
+    }
+    frame = pl.DataFrame(texts)
+    numbers = frame.select(as_number(frame.schema, name) for name in texts).rows()
+    assert numbers == [(-7, 45_000, 0.125), (-2, 3, 1.25), (-3, 0, 1)]
+    alone = frame.select("sold")
+    assert alone.select(as_number(alone.schema, "sold"))[0, 0] == 45
+    assert alone.select(as_number(alone.schema, "sold", whole=True))[0, 0] == 45_000
+
+
+def test_every_known_column_may_be_in_another_case():
+    labels = "Query,Product ID,Grade,P Relevant,P Irrelevant\nq,1,relevant,0.75,0.25\n"
+    assert evaluate_agreement(saved(labels), "in.csv").calibration_error == 0.25
+    counts = "DAY;QUERY;SKU;IMPRESSIONS;CLICKS;CARTS;PURCHASES\n25.03.2026;q;1;12.000;5;0;0\n"
+    assert read_log(Reader(), saved(counts)).summary == {"impressions": 12_000, "clicks": 5}
 
 
 def test_object_storage(monkeypatch):

@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..files.reader import Reader, Rows, Source
 from ..files.spool import Spool, batches_of, spool
 from ..judgments import refuse
+from ..numbers import as_number
 from ..options import Logging
 from ..queries import QUERY_KEY
 from ..tables import EVENTS
@@ -102,13 +103,15 @@ def _counted_already(rows: Rows, options: Logging) -> Iterator[pl.DataFrame]:
     absent = [pl.lit(None, pl.String).alias(n) for n in {"market", "position"} - {*rows.columns}]
     for batch in batches_of(with_plain_dates(rows).with_columns(absent), BATCH_ROWS):
         numbers = (
-            pl.col("position", *COUNTS).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+            as_number(batch.schema, name, whole=True).cast(pl.Int64, strict=False)
+            for name in ("position", *COUNTS)
         )
-        batch = batch.with_columns(numbers, QUERY_KEY, day=as_time(batch["timestamp"]))
+        batch = batch.with_columns(*numbers, QUERY_KEY, day=as_time(batch["timestamp"]))
         sound = pl.all_horizontal(
             pl.col("day", "query", "product_id").is_not_null(), pl.col(COUNTS) >= 0
         )
-        refuse(batch.filter(~sound.fill_null(False)), "expected a day, a pair and four counts.")
+        wanted = "a day such as 2026-03-01, a query, a product and four counts"
+        refuse(batch.filter(~sound.fill_null(False)), f"expected {wanted}.")
         if options.since:
             batch = batch.filter(pl.col("day") >= parse_time(options.since, "--since"))
         if options.until:
