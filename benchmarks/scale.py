@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import resource
 import tempfile
 import time
 from pathlib import Path
@@ -66,7 +67,9 @@ def main() -> None:
             )
             print(f"{done.scored:,} new: {took:.1f} s, {done.pairs / took:,.0f} pairs/s{saving}")
         with Store(store) as opened:
-            print(f"{(opened.status()['bytes'] - before) / given.pairs:.0f} bytes a label")
+            size = (opened.status()["bytes"] - before) / given.pairs
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(f"{size:.0f} bytes a label; the driver's memory peaked at {peak:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ class Audit:
 
         drawn = self.unjudged.select("topic").unique().bottom_k(queries, by=lot("topic"))
         rows = self.unjudged.join(drawn, "topic").sort(lot("topic"), lot(*PAIR))
-        return rows.drop("topic").with_columns(grade=pl.lit(None, pl.String), at_random=True)
+        return rows.drop("topic")
 
 
 def audit_runs(

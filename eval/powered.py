@@ -20,12 +20,15 @@ class Powered:
     explained: float
     queries: int
 
-    def queries_needed(self, margin: float) -> int | None:
-        """To judge in all, for an interval of ± `margin`. None if these queries are too few."""
-        room = (margin / 1.96) ** 2 - self.explained / self.queries
+    def needed(self, margin: float) -> tuple[int, int]:
+        """The queries to judge in all, and to label, for an interval of ± `margin`."""
+        allowed = (margin / 1.96) ** 2
+        labelled = self.queries
+        if (alone := (self.unexplained + self.explained) / allowed) > labelled:
+            labelled = math.ceil(4 * alone)  # even judging all would not do, and labels are cheap
+        judged = self.unexplained / (allowed - self.explained / labelled)
         # Student's interval needs about two more than a normal one.
-        needed = math.ceil(self.unexplained / room) + 2 if room > 0 else None
-        return needed if needed and needed <= self.queries else None
+        return min(math.ceil(judged) + 2, labelled), labelled
 
 
 def powered_mean(

@@ -69,10 +69,10 @@ def test_judging_as_many_as_it_says_reaches_the_margin():
     true = random.beta(4, 2, 20_000)
     judge = true + random.normal(0, 0.1, len(true))
     pilot = powered_mean(judge, np.arange(300), true[:300], 0)
-    needed = pilot.queries_needed(0.006)
+    needed, labelled = pilot.needed(0.006)
     found = powered_mean(judge, np.arange(needed), true[:needed], 0).interval
     assert (found.high - found.low) / 2 == pytest.approx(0.006, rel=0.15)
-    assert pilot.queries_needed(0.001) is None
+    assert labelled == len(true) < pilot.needed(0.001)[0] < pilot.needed(0.001)[1]
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=20), st.floats(-1, 1))

@@ -33,6 +33,8 @@ def audit(
     json: Json = False,
 ) -> None:
     """Metrics from the judge's labels, with intervals that a few human judgments keep honest."""
+    import polars as pl
+
     from ...core.files.writer import check_destination, write_table
     from ...core.products import with_fields_from
     from ...eval import audit_runs
@@ -53,7 +55,8 @@ def audit(
     result, parts = _describe(found, margin)
     if out:
         drawn = found.draw(sample, seed)
-        write_table(with_fields_from(catalog, drawn, reading) if catalog else drawn, out)
+        drawn = with_fields_from(catalog, drawn, reading) if catalog else drawn
+        write_table(drawn.with_columns(at_random=True, grade=pl.lit(None, pl.String)), out)
         result |= {"out": out, "drawn_pairs": len(drawn)}
         parts.append(f"{len(drawn):,} pairs for raters are in {out}. Fill in their grades.")
     if stress:
@@ -69,18 +72,19 @@ def audit(
 def _describe(found: "Audit", margin: float) -> tuple[dict[str, Any], list[str]]:
     estimates, rows = {}, []
     for number, (name, estimate) in enumerate(found.estimates.items()):
-        queries = estimate.queries_needed(margin)
-        pairs = queries and round(queries * found.pairs_a_query)
+        queries, labelled = estimate.needed(margin)
+        pairs = round(queries * found.pairs_a_query)
         estimates[name] = {
             **estimate.interval._asdict(),
             "human_only": estimate.human_only._asdict(),
             "judge_only": estimate.judge_only,
             "queries_needed": queries,
             "judgments_needed": pairs,
+            "labelled_queries_needed": labelled,
         }
         spec = "+.3f" if number > len(found.estimates) // 2 else ".3f"
         values = estimate.interval, estimate.human_only, estimate.judge_only
-        needed = f"{queries:,} queries, {pairs:,} pairs" if queries else "label more queries"
+        needed = f"{pairs:,} pairs: {queries:,} queries of {labelled:,} labelled"
         rows.append([name, *(f"{value:{spec}}" for value in values), needed])
     counts = {"queries": found.queries, "judged_queries": found.judged_queries}
     result = {"metric": found.metric, "estimates": estimates, "kendall_tau": found.kendall_tau}

@@ -15,7 +15,7 @@ try:
     import ray
     from ray._private import node, ray_constants
 except ImportError:
-    raise InputError("--ray needs Ray: pip install 'shelfjudge[ray]'") from None
+    raise InputError("--ray needs Ray: pip install 'ray[data]'") from None
 
 
 @contextmanager
