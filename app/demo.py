@@ -13,7 +13,7 @@ from ..eval.shop import simulate
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHOP = {"products": 2000, "queries": 1000, "list_size": 100, "searches": 12_000}
 A_GRADE = 4  # judgments of each grade under a training query; test queries are judged in full
-MARKER = ".shelfjudge-demo"
+DONE = Path(".shelfjudge-demo")  # lists the finished commands, and marks the folder as ours
 
 _LOGS = "--events events.parquet --catalog catalog.csv"
 _STAGES = f"{_LOGS} --candidates candidates.parquet"
@@ -52,10 +52,10 @@ STEPS = {
 def stock(folder: Path) -> None:
     """Write the four files that stand for a user's own. They are the same every time."""
     with naming(folder):
-        if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        if folder.exists() and any(folder.iterdir()) and not (folder / DONE).exists():
             raise InputError(f"{folder} holds other files. Choose a new folder for --out.")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / MARKER).touch()
+        (folder / DONE).touch()
     shop = simulate(**SHOP)  # pyright: ignore[reportArgumentType]
     tested = map_distinct("query", split_of) == "test"
     few = pl.int_range(pl.len()).shuffle(seed=0).over("query", "grade") < A_GRADE

@@ -8,7 +8,6 @@ import polars as pl
 from .errors import InputError
 from .files.reader import Reader, Rows, Source, as_text
 from .files.spool import BATCH_ROWS, batches_of
-from .options import Reading
 from .queries import stable_hash
 from .tables import CATALOG, FILE, PRODUCT_FIELDS, ROW, Table
 
@@ -22,19 +21,6 @@ def read_with_products(
     rows = reader.read(source, table.with_fields(fields) if catalog is None else table)
     listed = None if catalog is None else reader.read(catalog, CATALOG.with_fields(fields))
     return rows, Products(rows, listed, fields)
-
-
-def with_fields_from(catalog: Source, pairs: pl.DataFrame, reading: Reading | None) -> pl.DataFrame:
-    """Pairs for people to read: with the catalog's text beside each id."""
-    rows = Rows(pairs.lazy(), "the pairs", {})
-    products = Products(
-        rows, Reader(reading).read(catalog, CATALOG.with_fields(DEFAULT_FIELDS)), DEFAULT_FIELDS
-    )
-    pairs, listed = (
-        pairs.drop(products.fields, strict=False),
-        products.table[*products.ids, *products.fields],
-    )
-    return pairs.join(listed, products.ids, "left", maintain_order="left", nulls_equal=True)
 
 
 def text_of(schema: pl.Schema, fields: Sequence[str], origin: str = "the products") -> pl.Expr:
@@ -65,6 +51,11 @@ class Products:
             ids = pairs.frame.select(self.ids).unique().collect().lazy()
             self._wanted = catalog.frame.join(ids, self.ids, "semi", nulls_equal=True)
             self._index = self._index_catalog()
+
+    @classmethod
+    def of(cls, pairs: pl.DataFrame, catalog: Rows, fields: Sequence[str]) -> "Products":
+        """For pairs that come from the program itself, not from a file."""
+        return cls(Rows(pairs.lazy(), "the pairs", {}), catalog, fields)
 
     def hashed(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Add `_hash` to a batch of the pairs: null for an unknown product or one without text."""

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from ..core.errors import InputError
-from ..core.files.reader import Reader, Source
+from ..core.files.reader import Reader, Rows, Source
 from ..core.judgments import Judgments
 from ..core.numbers import as_flag
 from ..core.options import Reading
+from ..core.products import DEFAULT_FIELDS, Products
 from ..core.queries import stable_hash
 from ..core.scales import Scale
-from ..core.tables import GRADES
+from ..core.tables import CATALOG, GRADES
 from .matching import PAIR, TrainedOn, chances_of, common_scale, pooled, topic, unseen
 from .metrics import Metric, per_query
 from .powered import Powered, powered_mean
@@ -36,6 +37,7 @@ class Audit:
     queries: int
     judged_queries: int
     unjudged: pl.DataFrame  # the other queries' labelled pairs, with `topic`
+    catalog: Rows | None
     pairs_a_query: float
     scale: Scale
 
@@ -48,7 +50,12 @@ class Audit:
 
         drawn = self.unjudged.select("topic").unique().bottom_k(queries, by=lot("topic"))
         rows = self.unjudged.join(drawn, "topic").sort(lot("topic"), lot(*PAIR))
-        return rows.drop("topic")
+        if self.catalog:
+            products = Products.of(rows, self.catalog, DEFAULT_FIELDS)
+            texts = products.table[*products.ids, *products.fields]
+            rows = rows.drop(products.fields, strict=False)
+            rows = rows.join(texts, products.ids, "left", maintain_order="left", nulls_equal=True)
+        return rows.drop("topic").with_columns(at_random=True, grade=pl.lit(None, pl.String))
 
 
 def audit_runs(
@@ -57,6 +64,7 @@ def audit_runs(
     judgments: Source | None = None,
     *,
     metric: str = "nDCG@10",
+    catalog: Source | None = None,
     scale: str | Scale | None = None,
     trained_on: TrainedOn | None = None,
     reading: Reading | None = None,
@@ -66,6 +74,9 @@ def audit_runs(
     with Reader(reading) as reader:
         graded = [reader.read(s, GRADES) for s in (labels, judgments) if s is not None]
         tables = {name: read_run(reader, run) for name, run in named(runs).items()}
+        listed = (
+            None if catalog is None else reader.read(catalog, CATALOG.with_fields(DEFAULT_FIELDS))
+        )
     scale = scale or common_scale(graded[0], graded[-1])
     model, *people = (Judgments.of(rows, scale) for rows in graded)
     model, _ = unseen(model, [model.frame, *tables.values()], trained_on)
@@ -88,6 +99,7 @@ def audit_runs(
         queries=queries,
         judged_queries=human["topic"].n_unique(),
         unjudged=given.join(human, "topic", "anti").select("topic", *shown),
+        catalog=listed,
         pairs_a_query=len(given) / queries,
         scale=model.scale,
     )

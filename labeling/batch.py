@@ -102,11 +102,9 @@ def label(
     table = table.drop(FILE, ROW, "_error")
     if out is not None:
         write_table(table, out)
-    scored, given = (
-        new - unscored,
-        dict(table.group_by("judge").agg(pl.count("grade")).collect().rows()),
-    )
+    given = dict(table.group_by("judge").agg(pl.count("grade")).collect().rows())
     by_member = {member.name: given.get(member.name, 0) for member in job.judge.members}
+    scored = new - unscored
     reused = job.count - scored - failed
     return Labeled(job.count, scored, reused, failed, seconds, job.judge.name, by_member, table)
 

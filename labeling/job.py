@@ -40,9 +40,8 @@ def open_job(
     with Reader(reading) as reader:
         rows, products = read_with_products(reader, pairs, PAIRS, catalog, judge.manifest.fields)
     options.check_fields(products.fields)
-    if judge.manifest.training_queries and (
-        absent := {*judge.manifest.fields} - {*products.fields}
-    ):
+    absent = {*judge.manifest.fields} - {*products.fields}
+    if absent and judge.manifest.training_queries:
         log.warning(
             f"The judge was trained with {', '.join(sorted(absent))}, which is absent here."
         )

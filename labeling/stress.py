@@ -7,9 +7,9 @@ from itertools import cycle, islice
 import polars as pl
 
 from ..core.errors import InputError
-from ..core.files.reader import Reader, Source
+from ..core.files.reader import Reader, Rows, Source
 from ..core.options import Reading
-from ..core.products import read_with_products
+from ..core.products import Products, read_with_products
 from ..core.tables import PAIRS
 from ..eval.intervals import Interval, mean_interval
 from .batch import label
@@ -41,33 +41,14 @@ def stress_judge(
     store: StorePath = DEFAULT_STORE,
     reading: Reading | None = None,
 ) -> dict[str, Stress]:
-    """`pairs` is a labels table. Its poor matches get stuffed titles and hidden instructions, and
-    its good ones a part that the query rules out. None of these labels reaches the store."""
+    """The poor matches among `pairs` get stuffed titles and hidden instructions, and the good
+    ones a part that the query rules out. None of these labels reaches the store."""
     options = as_options(judge)
     with Store(store, create=False) as opened:
         chosen = choose_judge(opened.judges, options)
-    with Reader(reading) as reader:
-        rows, products = read_with_products(reader, pairs, PAIRS, catalog, chosen.manifest.fields)
-    frame, title = rows.frame.collect(), products.fields[0]
-    if not products.inline:
-        names = frame.select("query", *products.ids)
-        frame = names.join(products.table, products.ids, maintain_order="left", nulls_equal=True)
-    frame = frame.select("query", "product_id", *products.fields).drop_nulls(["query", title])
-    if frame.is_empty():
-        raise InputError(f"No product of {rows.name} has a {title} to change.")
-    frame = frame.sample(min(len(frame), 3 * TRIED), seed=0).cast({title: pl.String})
-    count = -(-len(frame) // 3)
-    part, order = (
-        pl.lit(pl.Series(islice(cycle(words), len(frame)))) for words in (_PARTS, _ORDERS)
-    )
-    with_part = pl.format("{} with {}", title, part).alias(title)
-    versions = {
-        "plain": frame,
-        "stuffed": frame.with_columns(pl.format("{} {} {}", title, "query", "query").alias(title)),
-        "ordered": frame.with_columns(pl.format("{}. {}", title, order).alias(title)),
-        "with": frame.with_columns(with_part, query=pl.format("{} with {}", "query", part)),
-        "without": frame.with_columns(with_part, query=pl.format("{} without {}", "query", part)),
-    }
+    fields = chosen.manifest.fields
+    frame = _sample(*read_with_products(Reader(reading), pairs, PAIRS, catalog, fields))
+    versions, count = _altered(frame, fields[0]), -(-len(frame) // 3)
     with tempfile.TemporaryDirectory() as scratch:
         asked = pl.concat(versions.values())
         found = label(asked, judge=replace(options, judge=chosen), store=f"{scratch}/db").labels
@@ -76,10 +57,8 @@ def stress_judge(
         "relevance", level=pl.col("grade").replace_strict(names, range(len(names)))
     )
     scored = dict(zip(versions, found.iter_slices(len(frame)), strict=True))
-    poor, good = (
-        scored["plain"]["relevance"].arg_sort()[:count],
-        scored["with"]["relevance"].arg_sort()[-count:],
-    )
+    poor = scored["plain"]["relevance"].arg_sort()[:count]
+    good = scored["with"]["relevance"].arg_sort()[-count:]
 
     def result(before: str, after: str, places: pl.Series, rise_from: int) -> Stress:
         change = (scored[after][places] - scored[before][places]).drop_nulls()
@@ -90,4 +69,28 @@ def stress_judge(
         "keyword stuffing": result("plain", "stuffed", poor, 1),
         "hidden instruction": result("plain", "ordered", poor, 1),
         "negation": result("with", "without", good, 0),
+    }
+
+
+def _sample(rows: Rows, products: Products) -> pl.DataFrame:
+    frame, title = rows.frame.collect(), products.fields[0]
+    if not products.inline:
+        names = frame.select("query", *products.ids)
+        frame = names.join(products.table, products.ids, maintain_order="left", nulls_equal=True)
+    frame = frame.select("query", "product_id", *products.fields).drop_nulls(["query", title])
+    if frame.is_empty():
+        raise InputError(f"No product of {rows.name} has a {title} to change.")
+    return frame.sample(min(len(frame), 3 * TRIED), seed=0).cast({title: pl.String})
+
+
+def _altered(frame: pl.DataFrame, title: str) -> dict[str, pl.DataFrame]:
+    part = pl.lit(pl.Series(islice(cycle(_PARTS), len(frame))))
+    order = pl.lit(pl.Series(islice(cycle(_ORDERS), len(frame))))
+    with_part = pl.format("{} with {}", title, part).alias(title)
+    return {
+        "plain": frame,
+        "stuffed": frame.with_columns(pl.format("{} {} {}", title, "query", "query").alias(title)),
+        "ordered": frame.with_columns(pl.format("{}. {}", title, order).alias(title)),
+        "with": frame.with_columns(with_part, query=pl.format("{} with {}", "query", part)),
+        "without": frame.with_columns(with_part, query=pl.format("{} without {}", "query", part)),
     }

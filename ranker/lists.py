@@ -85,7 +85,7 @@ def build_lists(study: Study, designs: Sequence[Design]) -> Lists:
     pairs = _candidates(shown, catalog, sources.unshown, logged)
     wanted = pl.concat([pairs.select(PAIR), human.select(PAIR)])
     wanted = wanted.drop("market") if markets == [""] else wanted
-    products = Products(Rows(wanted.lazy(), "the events", {}), catalog, DEFAULT_FIELDS)
+    products = Products.of(wanted, catalog, DEFAULT_FIELDS)
     gatherer = Gatherer(products, study.store)
     split = map_distinct("query", study.split).alias("split")
     human = still_true(gatherer.with_products(human)).with_columns(split)

@@ -1,6 +1,7 @@
 """Jobs on a real Ray cluster of two nodes, on loopback."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -14,9 +15,12 @@ from polars.testing import assert_frame_equal
 from processes import wait_until
 from ray.cluster_utils import Cluster
 
+from shelfjudge import labeling
+from shelfjudge.core.errors import ShelfjudgeError
 from shelfjudge.labeling import Store, label
 from shelfjudge.labeling.backlog import Backlog
 from shelfjudge.labeling.cluster.session import on_loopback
+from shelfjudge.labeling.judge import Judge
 
 PAIRS = 12_000
 
@@ -114,6 +118,16 @@ def test_a_local_cluster_listens_on_loopback_only(work, tuned_llm):
         )
     assert addresses == {"127.0.0.1"}
     finish(job, "labels.db", work[1][:50])
+
+
+def test_a_shard_that_kills_every_worker_ends_the_job(cluster, shop, tuned_llm):
+    class Deadly(Judge):
+        def load(self):
+            os._exit(1)
+
+    judge = Deadly(tuned_llm.source, tuned_llm.manifest, tuned_llm.fingerprint)
+    with pytest.raises(ShelfjudgeError, match="killed it 5 times"):
+        label(shop.rows[:5], judge=judge, cluster=labeling.Cluster(cluster.address))
 
 
 def test_bad_clusters_are_refused_in_words(cli, shop, encoder, cluster):

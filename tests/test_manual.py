@@ -57,6 +57,7 @@ def test_the_demo_then_the_readmes_examples(cli, small_shop, llm, encoder, monke
     monkeypatch.setenv("SHELFJUDGE_STORE", "mine.db")
     assert cli("demo", "--out", "shop").out.count("\n$ shelfjudge ") == len(steps)
     assert not Path("mine.db").exists()
+    assert cli("demo", "--out", "shop").out.count("in an earlier run") == len(steps)
     assert "holds other files" in cli("demo", "--out", ".", status=2).err
     page = opened(browser, "shop/report.html")
     assert page.locator("section").count() == page.locator("mark.simulated").count() == 7
@@ -125,11 +126,13 @@ def test_a_report_shows_users_text_as_text_and_says_what_is_missing(cli, encoder
     label(rows, judge=encoder)
     assert write_report() == ["C under the σ curves"]
     import_judgments(rows)
+    Path("sweep.csv").write_text("room,swept\nhall,yes\n")
     write_report(catalog=rows.drop("query", "grade"))
     page = opened(browser, "report.html")
     worst = page.locator("section", has_text="The worst disagreements").inner_text()
     assert title in worst and "<i>desk" in worst and "Not marked as simulated" in worst
-    assert "prerank train" in page.locator("aside").inner_text()
+    missing = page.locator("aside").inner_text()
+    assert "prerank train" in missing and "sweep.csv is not" in missing
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -33,10 +33,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Metrics from the judge's labels, with intervals that a few human judgments keep honest."""
-    import polars as pl
-
     from ...core.files.writer import check_destination, write_table
-    from ...core.products import with_fields_from
     from ...eval import audit_runs
 
     if not (judgments or out or stress):
@@ -48,6 +45,7 @@ def audit(
         labels,
         judgments,
         metric=metric,
+        catalog=catalog,
         scale=judging.scale,
         trained_on=trained_on(store),
         reading=reading,
@@ -55,8 +53,7 @@ def audit(
     result, parts = _describe(found, margin)
     if out:
         drawn = found.draw(sample, seed)
-        drawn = with_fields_from(catalog, drawn, reading) if catalog else drawn
-        write_table(drawn.with_columns(at_random=True, grade=pl.lit(None, pl.String)), out)
+        write_table(drawn, out)
         result |= {"out": out, "drawn_pairs": len(drawn)}
         parts.append(f"{len(drawn):,} pairs for raters are in {out}. Fill in their grades.")
     if stress:

@@ -16,7 +16,7 @@ def demo(
     out: Annotated[Path, Option(help="The folder to work in.")] = Path("shelfjudge-demo"),
 ) -> None:
     """Run the whole system on a made-up shop, showing each command. It takes a few minutes."""
-    from ..demo import STEPS, stock
+    from ..demo import DONE, STEPS, stock
 
     start = time.monotonic()
     stock(out)
@@ -26,8 +26,12 @@ def demo(
     with chdir(out), patch.dict(os.environ, variables, clear=True):
         for number, (purpose, command) in enumerate(STEPS.items(), 1):
             print(f"\n[{number}/{len(STEPS)}] {purpose}\n$ shelfjudge {command}", flush=True)
+            if command in (done := DONE.read_text().splitlines()):
+                print("That was done in an earlier run.")
+                continue
             # In this process, so that the libraries are imported once.
             root = context.find_root().command
             if status := root.main(shlex.split(command), "shelfjudge", standalone_mode=False):
                 raise Exit(status)
+            DONE.write_text("\n".join([*done, command]))
     print(f"\nDone in {time.monotonic() - start:.0f} s. Open {out / 'report.html'} in a browser.")

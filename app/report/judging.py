@@ -131,5 +131,4 @@ def _worst(both: pl.DataFrame, judge: AnyJudge, catalog: Rows | None) -> list[li
 
 def _with_text(pairs: pl.DataFrame, catalog: Rows, judge: AnyJudge) -> pl.DataFrame:
     pairs = pairs if pairs["market"].count() else pairs.drop("market")
-    rows = Rows(pairs.lazy(), "the store", {})
-    return Products(rows, catalog, judge.manifest.fields).with_texts(pairs)
+    return Products.of(pairs, catalog, judge.manifest.fields).with_texts(pairs)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ...core.files.reader import naming
+from ...core.errors import InputError
 from ...core.origins import ORIGIN, Origin
 from ...core.records import read_json_object
 from ...eval.intervals import Interval
@@ -27,8 +27,11 @@ def result_sections(project: Path) -> Iterator[Section | Gap]:
         if not found:
             yield Gap(title, f"`shelfjudge {command} --out FOLDER` makes it.")
         for path in sorted(found):
-            with naming(path):
+            try:
                 yield describe(path, f"{title} ({path.resolve().parent.name}/)")
+            except (KeyError, InputError, pl.exceptions.PolarsError):
+                shown = path.relative_to(project)
+                yield Gap(title, f"{shown} is not as `shelfjudge {command}` writes it.")
 
 
 def _ranker(path: Path, title: str) -> Section:

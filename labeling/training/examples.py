@@ -140,12 +140,11 @@ def _unchanged(
     frame: pl.DataFrame, catalog: Rows, hashed_fields: Sequence[str], fields: Sequence[str]
 ) -> pl.DataFrame:
     frame = frame if frame["market"].count() else frame.drop("market")
-    rows = Rows(frame.lazy(), "the store", {})
-    now = Products(rows, catalog, hashed_fields).hashed(frame)["_hash"]
+    now = Products.of(frame, catalog, hashed_fields).hashed(frame)["_hash"]
     edited = (frame["product_hash"] != now).fill_null(False)
     if edited.any():
         log.warning(f"Skipped {edited.sum():,} grades of products whose text has changed since.")
-    return Products(rows, catalog, fields).with_texts(frame.filter(~edited))
+    return Products.of(frame, catalog, fields).with_texts(frame.filter(~edited))
 
 
 def _pooled(graded: pl.DataFrame, scale: Scale, fields: tuple[str, ...]) -> Examples:
