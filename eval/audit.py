@@ -82,6 +82,9 @@ def audit_runs(
     model, _ = unseen(model, [model.frame, *tables.values()], trained_on)
     by = topic(*(part.frame for part in (model, *people)), *tables.values())
     given = pooled(model, by)
+    # No rater's grade could speak for a query that no run answers.
+    answered = given.join(pl.concat(t.select(by) for t in tables.values()), "topic", "semi")
+    given = answered if len(answered) else given  # with none, `ranking` names the cause
     if (chances := chances_of(given, model.scale)) is not None:  # a surer guide than the top grade
         given = given.with_columns(gain=chances @ model.scale.gains)
     ranked = {name: ranking(name, table.with_columns(by), given) for name, table in tables.items()}
@@ -103,6 +106,14 @@ def audit_runs(
         pairs_a_query=len(given) / queries,
         scale=model.scale,
     )
+
+
+def holds_grades(path: str) -> bool:
+    """Whether raters have begun on a drawn sample."""
+    try:
+        return Reader().read(path, GRADES).frame.select(pl.count("grade")).collect().item() > 0
+    except InputError:
+        return False
 
 
 def _sample(

@@ -36,6 +36,7 @@ def test_the_sample_corrects_a_biased_judge(cli, world):
     rated = sample.drop("grade").join(human, ["query", "product_id"])
     chosen = human.filter(pl.col("query") < 30).with_columns(grade=3, at_random=False)
     pl.concat([rated, chosen], how="diagonal_relaxed").write_csv("rated.csv")
+    assert "holds grades" in cli(*words, "--out", "rated.csv", status=2).err
     found = cli(*words, "--judgments", "rated.csv", "--out", "more.csv", "--json").json
     assert (found["queries"], found["judged_queries"], found["kendall_tau"]) == (300, 40, 1)
     assert not set(pl.read_csv("more.csv")["query"]) & set(sample["query"])
@@ -45,6 +46,15 @@ def test_the_sample_corrects_a_biased_judge(cli, world):
     assert gap["low"] < truth.differences["noise 5"]["P@5"].value < gap["high"] < 0
     assert worst["high"] - worst["low"] < worst["human_only"]["high"] - worst["human_only"]["low"]
     assert "to judge for ±0.05" in cli(*words, "--judgments", "rated.csv", "--margin", 0.05).out
+
+
+def test_only_queries_that_a_run_answers_count(world):
+    runs, labels, human = world
+    run = runs["noise 1"].filter(pl.col("query") < 100)
+    found = audit_runs(run, labels, human)
+    alone = evaluate_runs(run, human.filter(pl.col("query") < 100)).runs["run 1"]["nDCG@10"]
+    assert found.queries == 100
+    assert found.estimates["run 1"].interval.value == pytest.approx(alone.value)
 
 
 def test_scattered_grades_are_no_sample(world):

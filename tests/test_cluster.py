@@ -28,8 +28,10 @@ PAIRS = 12_000
 @pytest.fixture(scope="module")
 def cluster():
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
+    watchful = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    head = node | {"_system_config": watchful}
     with on_loopback():
-        nodes = Cluster(initialize_head=True, head_node_args=node, enable_token_auth=False)
+        nodes = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=False)
         nodes.second = nodes.add_node(**node)
         yield nodes
         nodes.shutdown()
@@ -96,8 +98,8 @@ def test_a_killed_driver_goes_on_and_outlives_a_node(cluster, work, tuned_llm):
     kept = count(store)
     job = start(cluster.address, work[0], tuned_llm, store)
     wait_until(lambda: count(store) > kept, job)
+    assert count(store) < PAIRS / 2
     cluster.remove_node(cluster.second, allow_graceful=False)
-    assert count(store) < PAIRS
     done = finish(job, store, work[1])
     assert (done["reused"], done["scored"]) == (kept, PAIRS - kept)
 

@@ -120,6 +120,7 @@ def test_out_of_memory_shrinks_the_batch_and_fails_only_what_never_fits(monkeypa
     batch = [[token] * 25 for token in range(1, 9)]
     *fitting, last = score(engine, [*batch, [9] * 100])
     assert last == "out of memory"
+    fitting = [np.frombuffer(logits, "<f4") for logits in fitting]
     assert np.exp(fitting) == pytest.approx(one_at_a_time(model, batch), abs=1e-4)
 
 

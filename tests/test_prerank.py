@@ -255,7 +255,11 @@ def test_the_ablation_compares_variants_on_the_same_positives(cli, simulated, ex
     ]
     assert found["full"]["ASPH@20"] > max(found[name]["ASPH@20"] for name in ("popularity", "bm25"))
     assert found["baseline"] != found["full"] != found["no-relevance-test"]
-    assert {path.name for path in Path("plots").iterdir()} == {"ablation.csv", "ablation.png"}
+    assert {path.name for path in Path("plots").iterdir()} == {
+        "ablation.csv",
+        "ablation.png",
+        "origin.json",
+    }
 
 
 def test_the_whole_cascade_on_one_store(cli, simulated, encoder):

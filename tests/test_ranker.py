@@ -260,6 +260,7 @@ def test_the_commands_from_events_to_a_measured_run(cli, simulated, study, encod
         "sweep.csv",
         "to_judge.csv",
         "front.png",
+        "origin.json",
         "curves.png",
     }
     assert (

@@ -34,12 +34,14 @@ def audit(
 ) -> None:
     """Metrics from the judge's labels, with intervals that a few human judgments keep honest."""
     from ...core.files.writer import check_destination, write_table
-    from ...eval import audit_runs
+    from ...eval.audit import audit_runs, holds_grades
 
     if not (judgments or out or stress):
         raise InputError("Give --out to draw queries for raters, or --judgments with their grades.")
     if out:
         check_destination(out, labels, judgments, catalog, *runs)
+        if holds_grades(out):
+            raise InputError(f"{out} holds grades. Draw into another file.")
     found = audit_runs(
         runs,
         labels,
