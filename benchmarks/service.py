@@ -71,7 +71,7 @@ def fill(store: Path) -> None:
     zeros = SimpleNamespace(lanes=1, logits=lambda prompts: np.zeros((len(prompts), 1), "f4"))
     with patch.object(Judge, "prompter", lambda _, queries, __: queries):
         titled = pairs.with_columns(title=pl.format("Desk {}", "product_id"))
-        label(titled, judge=SMALL_MODEL, store=store, engine=zeros)
+        label(titled, judge=SMALL_MODEL, store=store, engines=[zeros])
 
 
 def main() -> None:

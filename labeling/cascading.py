@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -110,14 +111,16 @@ def fit_thresholds(table: pl.DataFrame, scale: Scale, agreement: float) -> tuple
     """
     ranked = table.with_columns(sure=confidence(scale)).sort("sure", descending=True)
     grades = [ranked.filter(grade=name) for name in scale.names]
-
-    def threshold(rows: pl.DataFrame, price: float) -> float:
-        count = np.cumsum([0, *(1 - price * rows["differs"].to_numpy())]).argmax()
-        return rows["sure"][int(count) - 1] if count else NEVER
-
-    for thresholds in dict.fromkeys(
-        tuple(threshold(g, price) for g in grades) for price in _PRICES
-    ):
+    wrong = [np.cumsum([0, *rows["differs"]]) for rows in grades]
+    paying = [[(np.arange(len(w)) - price * w).argmax() for w in wrong] for price in _PRICES]
+    # From one price to the next a whole grade may stop paying, so steps between them count too.
+    between = np.concatenate([np.linspace(*ends, 20, dtype=int) for ends in pairwise(paying)])
+    for counts in dict.fromkeys(map(tuple, between.tolist())):
+        if sum(w[n] for w, n in zip(wrong, counts, strict=True)) > (1 - agreement) * len(table):
+            continue
+        thresholds = tuple(
+            rows["sure"][n - 1] if n else NEVER for rows, n in zip(grades, counts, strict=True)
+        )
         if (_agreement(table, falls_short(table, scale, thresholds)).low or 0) >= agreement:
             return thresholds
     return (NEVER,) * len(grades)

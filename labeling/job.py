@@ -87,7 +87,7 @@ class Job:
     def stages_with_work(self) -> Iterator[Stage]:
         """The caller scores each before it takes the next, whose work depends on those labels."""
         for stage in self.stages:
-            if stage is not self.stages[0] and self.stages[0].backlog.size:
+            if stage is not self.stages[0] and self.stages[0].backlog.size and not self.dry:
                 for _, keys in self._batches():
                     self._pass_on(keys.filter(pl.col("error").is_null()))
                 log.info(f"{stage.backlog.size:,} pairs go on to {stage.judge.name}.")

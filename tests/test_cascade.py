@@ -147,6 +147,13 @@ def test_thresholds_keep_the_agreement_on_new_pairs_without_much_to_spare(seed, 
     assert wanted - 0.006 < agreement < max(wanted, 1 - new["differs"].mean()) + 0.03
 
 
+def test_part_of_a_grade_is_settled_where_all_of_it_would_be_too_much():
+    # One pair in ten is wrong however sure it is, so no price settles only some.
+    table = made_up_labels(0, 0.3).with_columns(grade=pl.lit("exact"))
+    table = table.sort(confidence(ESCI)).with_columns(differs=pl.int_range(pl.len()) % 10 == 0)
+    assert 0.5 < falls_short(table, ESCI, fit_thresholds(table, ESCI, 0.95)).mean() < 0.65
+
+
 def test_a_shortened_judge_is_an_ordinary_checkpoint_that_stands_alone(shop, llm, encoder):
     shutil.copytree(llm, "base")
     tuning = Tuning(epochs=5, learning_rate=5e-3)
