@@ -78,7 +78,10 @@ def test_a_prompt_that_is_too_long_fails_alone(with_adapter, llm):
     assert "maximum context length" in result.labels["error"][5]
 
 
-def test_a_shortened_judge_runs_on_the_offline_engine_under_ray(llm, shop, tmp_path):
+def test_a_merged_judge_is_served_and_a_shortened_one_runs_under_ray(
+    llm, tuned_llm, shop, tmp_path
+):
+    """Together, since each vLLM takes half a minute of one core to start."""
     judge = train_judge(shop.rows, base=llm, layers=1, out="short", tuning=Tuning(epochs=1))
     # vLLM's environment comes first, and ours lends it Ray and shelfjudge.
     Path("sitecustomize.py").write_text(f"import site; site.addsitedir({get_path('purelib')!r})")
@@ -87,11 +90,11 @@ def test_a_shortened_judge_runs_on_the_offline_engine_under_ray(llm, shop, tmp_p
     words = ["label", shop.judgments, "--catalog", shop.catalog, "--judge", "short"]
     words += ["--ray", "local", "--engine", "vllm", "--out", "there.parquet"]
     variables = os.environ | {"PYTHONPATH": str(tmp_path)}
-    subprocess.run([*program, *COMMAND[1:], *words], env=variables, check=True)
+    with (
+        subprocess.Popen([*program, *COMMAND[1:], *words], env=variables) as offline,
+        served(tuned_llm, tmp_path) as (url, _),
+    ):
+        assert_equal_to_in_process(shop.rows, through(url, tuned_llm.source))
+    assert offline.returncode == 0
     here = label(shop.rows, judge=judge, store="here.db").labels["relevance"]
     assert_series_equal(pl.read_parquet("there.parquet")["relevance"], here, abs_tol=1e-3)
-
-
-def test_the_merged_judge_equals_in_process_scoring(tuned_llm, shop, tmp_path):
-    with served(tuned_llm, tmp_path) as (url, _):
-        assert_equal_to_in_process(shop.rows, through(url, tuned_llm.source))

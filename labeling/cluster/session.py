@@ -43,10 +43,10 @@ def connected(address: str) -> Iterator[None]:
     if address not in ("local", "auto"):
         _knock(host.strip("[]"), port, address)
     here = address == "local" or host.strip("[]") in LOOPBACK
-    quiet = {"RAY_BACKEND_LOG_LEVEL": "fatal"} | dict(os.environ)  # of notes for Ray's developers
+    level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")  # the rest is for Ray's developers
     with (
         on_loopback() if here else nullcontext(),
-        patch.dict(os.environ, quiet),
+        patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level),
         redirect_stdout(sys.stderr),  # where Ray would report a lost worker, into --json
     ):
         try:
