@@ -54,7 +54,9 @@ class Products:
 
     @classmethod
     def of(cls, pairs: pl.DataFrame, catalog: Rows, fields: Sequence[str]) -> "Products":
-        """For pairs that come from the program itself, not from a file."""
+        """For pairs that come from the program itself. A store's have a market, maybe empty."""
+        if "market" in pairs and not pairs["market"].count():
+            pairs = pairs.drop("market")
         return cls(Rows(pairs.lazy(), "the pairs", {}), catalog, fields)
 
     def hashed(self, pairs: pl.DataFrame) -> pl.DataFrame:

@@ -108,6 +108,7 @@ RUN = Table(
 )
 QUERIES = Table("queries", ("query_id", "query"), {"query_id": "qid topic | id", **_KEYS})
 LOGGED = Table("features", ("query", "product_id"), _KEYS)
+COUNTS = ["impressions", "clicks", "carts", "purchases"]  # daily counts have these, not actions
 EVENTS = Table(
     "events",
     ("timestamp", "product_id"),
@@ -119,7 +120,7 @@ EVENTS = Table(
         "scenario": "",
         "position": "ordinal | rank pos",
         "action": "action_name event_type event_name | event",
-        **dict.fromkeys(("impressions", "clicks", "carts", "purchases"), ""),  # of daily counts
+        **dict.fromkeys(COUNTS, ""),
     },
 )
 CANDIDATES = Table(

@@ -100,13 +100,6 @@ class Cascade:
         """Which of the cross-encoder's labels don't stand. A row without one is not passed on."""
         return falls_short(labels, self.manifest.scale, self.manifest.thresholds)
 
-    def merged(self, labels: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-        """The cross-encoder's labels, with the LLM's `later` ones in the unsure rows."""
-        unsure = self.unsure(labels)
-        passed = labels.filter(unsure).with_columns(c for c in later if c.name in labels)
-        settled_first = np.argsort(unsure.to_numpy(), kind="stable")
-        return pl.concat([labels.filter(~unsure), passed])[np.argsort(settled_first)]
-
 
 AnyJudge = Judge | Cascade
 
@@ -118,6 +111,13 @@ def confidence(scale: Scale) -> pl.Expr:
 def falls_short(labels: pl.DataFrame, scale: Scale, thresholds: tuple[float, ...]) -> pl.Series:
     least = pl.col("grade").replace_strict(scale.names, thresholds, return_dtype=pl.Float64)
     return labels.select((confidence(scale) < least).fill_null(False)).to_series()
+
+
+def merged(labels: pl.DataFrame, unsure: pl.Series, later: pl.DataFrame) -> pl.DataFrame:
+    """The cross-encoder's labels, with the LLM's `later` ones in the unsure rows."""
+    passed = labels.filter(unsure).with_columns(c for c in later if c.name in labels)
+    settled_first = np.argsort(unsure.to_numpy(), kind="stable")
+    return pl.concat([labels.filter(~unsure), passed])[np.argsort(settled_first)]
 
 
 def member_options(judge: AnyJudge, options: JudgeOptions) -> list[tuple[Judge, JudgeOptions]]:

@@ -10,7 +10,7 @@ import polars as pl
 from ..core.errors import ShelfjudgeError
 from ..core.queries import normalise, stable_hash
 from .backlog import Work
-from .cascade import AnyJudge, Cascade, member_options
+from .cascade import AnyJudge, Cascade, member_options, merged
 from .judge import Judge
 from .options import JudgeOptions
 from .scoring import Outcome, prompts_of, score, to_save
@@ -56,7 +56,7 @@ class LiveJudge:
         found = await self.labelers[0].label(query, texts)
         if isinstance(self._judge, Cascade) and (unsure := self._judge.unsure(found)).any():
             later = await self.labelers[1].label(query, list(compress(texts, unsure)))
-            return self._judge.merged(found, later)
+            return merged(found, unsure, later)
         return found
 
 

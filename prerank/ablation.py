@@ -123,8 +123,9 @@ def ablate(
     if out is not None:
         from .plots import plot_ablation
 
-        write_table(found.table(), Path(out) / "ablation.csv")
-        write_figure(plot_ablation(found.table(), ks[0]), Path(out) / "ablation.png")
+        table = found.table()
+        write_table(table, Path(out) / "ablation.csv")
+        write_figure(plot_ablation(table, ks[0]), Path(out) / "ablation.png")
         Origin.of(experiment.inputs.events).write(Path(out))
     return found
 

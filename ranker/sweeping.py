@@ -140,7 +140,8 @@ def choose(
 def _save(found: Sweep, out: Path) -> None:
     from .plots import plot_curves, plot_front
 
-    write_table(found.table(), out / "sweep.csv")
+    table = found.table()
+    write_table(table, out / "sweep.csv")
     # No column for grades: the next sweep replaces this file, so raters work on a copy.
     write_table(found.to_judge, out / "to_judge.csv")
     curves = {
@@ -149,6 +150,6 @@ def _save(found: Sweep, out: Path) -> None:
     curves = {name: design for name, design in curves.items() if design.alpha}
     write_figure(plot_curves(found.content, curves), out / "curves.png")
     if found.front:
-        write_figure(plot_front(found.table()), out / "front.png")
+        write_figure(plot_front(table), out / "front.png")
     else:
         (out / "front.png").unlink(missing_ok=True)

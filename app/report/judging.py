@@ -121,14 +121,12 @@ def _worst(both: pl.DataFrame, judge: AnyJudge, catalog: Rows | None) -> list[li
     )
     worst = both.filter(pl.col("said") != pl.col("level"))
     worst = worst.sort((pl.col("relevance") - value).abs(), "topic", descending=True)[:WORST_SHOWN]
-    worst = worst.with_columns(_text=None) if catalog is None else _with_text(worst, catalog, judge)
+    if catalog is None:
+        worst = worst.with_columns(_text=None)
+    else:
+        worst = Products.of(worst, catalog, judge.manifest.fields).with_texts(worst)
     rows = worst.select("query", "product_id", "_text", "said", "grade", "relevance").rows()
     return [["query", "id", "product", "judgment", "judge", "C"]] + [
         [query, product, (text or "")[:LONGEST_TEXT], scale.names[said], grade, f"{content:.2f}"]
         for query, product, text, said, grade, content in rows
     ]
-
-
-def _with_text(pairs: pl.DataFrame, catalog: Rows, judge: AnyJudge) -> pl.DataFrame:
-    pairs = pairs if pairs["market"].count() else pairs.drop("market")
-    return Products.of(pairs, catalog, judge.manifest.fields).with_texts(pairs)

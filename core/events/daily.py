@@ -14,7 +14,7 @@ from ..judgments import refuse
 from ..numbers import as_number
 from ..options import Logging
 from ..queries import QUERY_KEY
-from ..tables import EVENTS
+from ..tables import COUNTS, EVENTS
 from .cleaning import BATCH_ROWS, Action, drop
 from .searches import Activity, read_activity
 from .times import as_time, parse_time, with_plain_dates
@@ -22,7 +22,6 @@ from .times import as_time, parse_time, with_plain_dates
 log = logging.getLogger(__name__)
 
 PAIR = ["market", "query", "product_id"]
-COUNTS = ["impressions", "clicks", "carts", "purchases"]
 PART_EVENTS = 1_000_000  # how many are in memory at once
 
 

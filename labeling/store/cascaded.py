@@ -6,7 +6,7 @@ import polars as pl
 from sqlalchemy import Select
 
 from ...core.queries import QUERY_KEY
-from ..cascade import Cascade
+from ..cascade import Cascade, merged
 from .database import Database
 from .labels import StoredLabels
 
@@ -32,5 +32,5 @@ class CascadeLabels(StoredLabels):
             yield self._completed(frame, frame.select(QUERY_KEY, "product_hash"))
 
     def _completed(self, labels: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-        later = self._later.lookup(keys.filter(self._cascade.unsure(labels)))
-        return self._cascade.merged(labels, later)
+        unsure = self._cascade.unsure(labels)
+        return merged(labels, unsure, self._later.lookup(keys.filter(unsure)))

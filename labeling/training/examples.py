@@ -139,7 +139,6 @@ def whole_queries(table: pl.DataFrame | pl.LazyFrame, most_pairs: int) -> pl.Dat
 def _unchanged(
     frame: pl.DataFrame, catalog: Rows, hashed_fields: Sequence[str], fields: Sequence[str]
 ) -> pl.DataFrame:
-    frame = frame if frame["market"].count() else frame.drop("market")
     now = Products.of(frame, catalog, hashed_fields).hashed(frame)["_hash"]
     edited = (frame["product_hash"] != now).fill_null(False)
     if edited.any():
